@@ -1,0 +1,70 @@
+"""Deleting objects whose messages are in an in-cluster broker."""
+
+import pytest
+
+from support import manifests, node
+from support.node import BROKER_POD, BROKER_WORKLOAD, app, received
+
+OBJECTS = [
+    manifests.bus(),
+    manifests.queue("jobs"),
+    manifests.role("worker", "Queue/jobs", "Sender", "Receiver"),
+]
+REFERENCES = [manifests.reference(each) for each in OBJECTS]
+
+
+@pytest.fixture
+def team(installed, namespace_name):
+    """A namespace with a broker of its own, and a queue that holds one message."""
+    team = installed.new_namespace(namespace_name)
+    node.provide_volume(team)
+    team.provision(*OBJECTS)
+    app(team, "worker", "send", 7)
+    return team
+
+
+def test_a_queue_that_holds_a_message_waits_until_it_is_drained(team):
+    team.delete("queue/jobs")
+    message = team.wait_reason("queue/jobs", "Reconciling", "NotEmpty")
+    assert "1 active" in message
+    assert "deletionPolicy" in message
+
+    assert received(app(team, "worker", "receive", "--count=1")) == [7]
+    team.wait_gone("queue/jobs")
+
+
+def test_changing_the_policy_to_delete_releases_the_queue_and_discards_the_message(team):
+    team.delete("queue/jobs")
+    team.wait_reason("queue/jobs", "Reconciling", "NotEmpty")
+    team.patch("queue/jobs", deletionPolicy="Delete")
+    team.wait_gone("queue/jobs")
+
+    team.delete("roleassignment/worker")
+    team.wait_gone("roleassignment/worker")
+    team.provision(*OBJECTS)
+    assert received(app(team, "worker", "receive")) == []
+
+
+def test_the_broker_goes_with_its_namespace_object_once_it_is_empty(team):
+    team.delete("servicebusnamespace/bus")
+    assert "jobs" in team.wait_reason("servicebusnamespace/bus", "Reconciling", "InUse")
+    assert received(app(team, "worker", "receive")) == [7]
+
+    team.delete("queue/jobs", "roleassignment/worker")
+    team.wait_gone(*REFERENCES, *BROKER_WORKLOAD, BROKER_POD, "secret/worker")
+
+
+def test_retain_keeps_the_broker_and_applying_again_takes_it_back(team):
+    team.patch("servicebusnamespace/bus", deletionPolicy="Retain")
+    team.wait_ready(*REFERENCES)
+    team.delete(*REFERENCES)
+    team.wait_gone(*REFERENCES)
+    assert not any("deletionTimestamp" in each["metadata"] for each in team.items(*BROKER_WORKLOAD))
+
+    team.provision(*OBJECTS)
+    assert received(app(team, "worker", "receive")) == [7]
+
+
+def test_deleting_the_kubernetes_namespace_finishes_although_a_message_is_left(team):
+    team.delete(f"namespace/{team.namespace}")
+    team.wait_gone(f"namespace/{team.namespace}")

@@ -1,0 +1,107 @@
+"""The example on a real node: the chart, an in-cluster broker, and pods with Microsoft's SDK."""
+
+import re
+
+import pytest
+
+from support import CHART, manifests, node
+from support.kube import RELEASE_NAMESPACE
+from support.node import BROKER_POD, app, received
+from support.process import eventually
+
+
+@pytest.fixture(scope="module")
+def shop(installed):
+    node.provide_volume(installed.within("shop"))
+    return installed.provision_example()
+
+
+def orders_in(shop, subscription):
+    return received(app(shop, "fulfilment-bus", "receive", "--subscription", subscription))
+
+
+def broker_process(shop):
+    pod = shop.get(BROKER_POD)
+    return pod["metadata"]["uid"], pod["status"]["containerStatuses"][0]["restartCount"]
+
+
+def replace_broker_pod(shop):
+    old = shop.get(BROKER_POD)["metadata"]["uid"]
+    shop.kubectl("delete", BROKER_POD, "--wait=false")
+
+    def serving_again():
+        [endpoints] = shop.items("endpointslices", "--selector=kubernetes.io/service-name=busway-bus")
+        ready = [each["targetRef"]["uid"] for each in endpoints["endpoints"] or [] if each["conditions"]["ready"]]
+        assert ready not in ([], [old])
+
+    eventually(serving_again, timeout=120)
+
+
+def test_every_object_is_ready_and_the_class_too(shop):
+    kinds = {each["kind"] for each in shop.items("servicebus")}
+    assert kinds == {"ServiceBusClass", "ServiceBusNamespace", "Queue", "Topic", "Subscription", "RoleAssignment"}
+    shop.wait_ready("servicebus")
+
+
+def test_the_example_job_sends_to_the_topic_and_receives_the_filtered_order(shop):
+    assert received(node.finish(shop, node.example_job())) == [250]
+    assert orders_in(shop, "all-orders") == [40, 250]
+
+
+def test_the_connection_is_tls_and_is_checked_against_the_secrets_authority(shop):
+    secret = shop.secret("billing-bus")
+    assert secret["fullyQualifiedNamespace"] == "busway-bus.shop.svc"
+    assert "UseDevelopmentEmulator" not in secret["connectionString"]
+    assert 5672 not in [each["port"] for each in shop.get("service/busway-bus")["spec"]["ports"]]
+
+    secret["ca.crt"] = shop.get("configmap/kube-root-ca.crt")["data"]["ca.crt"]
+    shop.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "other-ca"}, "stringData": secret})
+    assert "CERTIFICATE_VERIFY_FAILED" in app(shop, "other-ca", "send", 1, succeeds=False)
+
+
+def test_a_sender_key_cannot_receive(shop):
+    app(shop, "checkout-bus", "send", 1)
+    log = app(shop, "checkout-bus", "receive", "--subscription=all-orders", succeeds=False)
+    assert re.search("ServiceBusAuth(orization|entication)Error", log)
+    assert orders_in(shop, "all-orders") == [1]
+
+
+def test_messages_survive_deleting_the_brokers_pod(shop):
+    app(shop, "billing-bus", "send", 1, 2, 3)
+    assert received(app(shop, "billing-bus", "receive", "--count=1")) == [1]
+    replace_broker_pod(shop)
+    assert received(app(shop, "billing-bus", "receive")) == [2, 3]
+
+
+def test_a_new_queue_and_key_need_no_restart(shop):
+    before = broker_process(shop)
+    shop.provision(manifests.queue("refunds"), manifests.role("refunds", "Queue/refunds", "Sender", "Receiver"))
+    app(shop, "refunds", "send", 5)
+    assert received(app(shop, "refunds", "receive")) == [5]
+    assert broker_process(shop) == before
+
+
+def test_the_broker_has_no_kubernetes_credentials(shop):
+    volumes = shop.get(BROKER_POD)["spec"]["volumes"]
+    sources = [source for volume in volumes for source in volume.get("projected", {}).get("sources", [])]
+    assert not any("serviceAccountToken" in source for source in sources)
+
+
+def test_the_broker_serves_and_restarts_while_the_chart_is_uninstalled(shop):
+    app(shop, "billing-bus", "send", 9)
+    shop.helm("uninstall", "busway", "--wait", "--timeout=1m")
+    shop.within(RELEASE_NAMESPACE).wait_gone("pods")
+    assert "deletionTimestamp" not in shop.get("servicebusclass/in-cluster")["metadata"]
+
+    replace_broker_pod(shop)
+    assert received(app(shop, "billing-bus", "receive")) == [9]
+
+    before = broker_process(shop)
+    shop.install_chart(node.IMAGE_VALUES, "--wait", "--timeout=2m")
+    shop.provision(manifests.queue("returns"))
+    assert broker_process(shop) == before
+
+
+def test_an_upgrade_hands_over_to_a_new_operator_pod(shop):
+    shop.helm("upgrade", "busway", CHART, "--reuse-values", "--set=logLevel=debug", "--wait", "--timeout=2m")
+    shop.provision(manifests.queue("after-upgrade"))
