@@ -1,1 +1,24 @@
+//! A durable message broker that speaks Azure Service Bus's protocol. One [`Broker`] is one namespace.
+//!
+//! Each connection is one task. It locks the namespace once for all the frames of a read, and its changes join the
+//! open batch, which one thread commits. No byte leaves a connection before everything that it could have seen is
+//! synced, so an answer is never ahead of the disk.
 
+mod address;
+mod admin;
+mod broker;
+mod client;
+mod error;
+mod fault;
+mod listener;
+mod message;
+mod namespace;
+mod sas;
+mod shared;
+mod store;
+mod tls;
+
+pub use broker::{Broker, Config};
+pub use error::Error;
+pub use sas::random_credential;
+pub use tls::TlsIdentity;

@@ -1,0 +1,103 @@
+//! Starting and stopping a broker.
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use busway_model::Credential;
+use tokio::{
+    sync::watch,
+    task::{JoinHandle, JoinSet},
+};
+
+use crate::listener::{self, Services};
+use crate::namespace::Namespace;
+use crate::shared::{Committer, Shared};
+use crate::store::{FjallStore, Journal, OpenError};
+use crate::{Error, TlsIdentity, admin};
+
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    /// Each address serves AMQP and the admin API alike.
+    pub listen: Vec<SocketAddr>,
+    pub tls: Option<TlsIdentity>,
+    /// Whether connections without TLS are served.
+    pub plaintext: bool,
+    pub admin_token: Credential,
+}
+
+/// A running broker. Dropping it stops it in the background.
+#[derive(Debug)]
+pub struct Broker {
+    addresses: Vec<SocketAddr>,
+    stop: watch::Sender<()>,
+    running: JoinHandle<()>,
+}
+
+impl Broker {
+    /// Opens the store and listens. If the store fails later, the process ends.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        if config.tls.is_none() && !config.plaintext {
+            return Err(Error::Config(
+                "the broker would refuse every connection: give it a certificate or allow plaintext",
+            ));
+        }
+        if config.admin_token.expose().is_empty() {
+            return Err(Error::Config("the broker's admin token is empty: give it a long random one"));
+        }
+        let tls = config.tls.as_ref().map(TlsIdentity::acceptor).transpose()?;
+        let (addresses, listeners): (Vec<_>, Vec<_>) =
+            config.listen.iter().map(|address| listener::bind(*address)).collect::<Result<_, _>>()?;
+        let (shared, committer) = open(config.data_dir).await?;
+
+        let (stop, stopped) = watch::channel(());
+        let admin = admin::router(shared.clone(), config.admin_token);
+        let services = Arc::new(Services { shared: shared.clone(), admin, tls, plaintext: config.plaintext });
+        let mut tasks = JoinSet::new();
+        for socket in listeners {
+            tasks.spawn(listener::serve(socket, services.clone(), stopped.clone()));
+        }
+        tasks.spawn(keep_house(shared, stopped));
+        let running = tokio::spawn(async move {
+            tasks.join_all().await;
+            let _ = tokio::task::spawn_blocking(move || drop(committer)).await;
+        });
+        Ok(Self { addresses, stop, running })
+    }
+
+    /// Where it listens, in the order of [`Config::listen`].
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// Stops listening, closes the connections and releases the store.
+    pub async fn shutdown(self) {
+        drop(self.stop);
+        let _ = self.running.await;
+    }
+}
+
+async fn open(folder: PathBuf) -> Result<(Arc<Shared>, Committer), Error> {
+    let path = folder.clone();
+    let opened = tokio::task::spawn_blocking(move || {
+        let journal = Journal::open(Arc::new(FjallStore::open(&path)?))?;
+        Shared::start(Namespace::load(journal)?).map_err(OpenError::other)
+    });
+    opened.await.map_err(OpenError::other).flatten().map_err(|error| match error {
+        OpenError::InUse => Error::FolderInUse { folder },
+        OpenError::NewerFormat(found) => Error::NewerFormat { folder, found, supported: crate::store::FORMAT },
+        OpenError::Other(cause) => Error::Store { folder, cause },
+    })
+}
+
+async fn keep_house(shared: Arc<Shared>, mut stopped: watch::Receiver<()>) {
+    loop {
+        let (has_more, ticket) = shared.with(Namespace::keep_house);
+        shared.synced(ticket).await;
+        let pause = if has_more { Duration::from_millis(1) } else { HOUSEKEEPING_INTERVAL };
+        if tokio::time::timeout(pause, stopped.changed()).await.is_ok() {
+            return;
+        }
+    }
+}

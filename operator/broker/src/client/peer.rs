@@ -1,0 +1,132 @@
+//! What one connection's frames mean to the namespace. No I/O.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use busway_amqp::{Connection, Delivery, Error, Event, Incoming, Limits, LinkId, MAX_SESSIONS, Outcome};
+use bytes::BytesMut;
+use tokio::sync::Notify;
+
+use super::links::{Link, Purpose};
+use super::tokens::Tokens;
+use crate::fault;
+use crate::message::Message;
+use crate::namespace::Namespace;
+
+const WITHOUT_TOKEN: Limits = Limits { sessions: 16, links: 16, unfinished_bytes: 64 << 10 };
+const WITH_TOKEN: Limits = Limits { sessions: MAX_SESSIONS, links: 10_000, unfinished_bytes: 256 << 20 };
+/// How long a connection may be without a valid token, in milliseconds.
+const TOKEN_GRACE: i64 = 20_000;
+/// How many messages a sender may have on their way.
+pub const SENDER_CREDIT: u32 = 2_000;
+
+pub struct Peer {
+    pub amqp: Connection,
+    /// Whether a receiver went without messages because the connection has too much to send.
+    pub is_throttled: bool,
+    pub(super) links: BTreeMap<LinkId, Link>,
+    pub(super) tokens: Tokens,
+    pub(super) wake: Arc<Notify>,
+    /// Bytes of replies that wait for credit.
+    pub(super) reply_bytes: usize,
+    /// The link that used up the room in the last turn.
+    pub(super) last_served: Option<LinkId>,
+    revision: u64,
+    /// When the connection is closed, unless it gets a token.
+    token_deadline: Option<i64>,
+    next_heartbeat: i64,
+}
+
+impl Peer {
+    pub fn new(wake: Arc<Notify>, now: i64) -> Self {
+        Self {
+            amqp: Connection::new("busway", &["MSSBCBS", "ANONYMOUS"], WITHOUT_TOKEN),
+            is_throttled: false,
+            links: BTreeMap::new(),
+            tokens: Tokens::default(),
+            wake,
+            reply_bytes: 0,
+            last_served: None,
+            revision: 0,
+            token_deadline: Some(now + TOKEN_GRACE),
+            next_heartbeat: i64::MAX,
+        }
+    }
+
+    /// Handles all the input and whatever else is due, and delivers about `room` bytes of messages at most.
+    pub fn turn(&mut self, namespace: &mut Namespace, input: &mut BytesMut, room: usize) {
+        let now = namespace.now;
+        if self.revision != namespace.revision || self.tokens.next_expiry() <= now {
+            self.revision = namespace.revision;
+            self.tokens.forget_invalid(namespace);
+            self.recheck_links(namespace);
+            self.adjust_limits(now);
+        }
+        while let Some(event) = self.amqp.next_event(input) {
+            match event {
+                Event::Attach(id, attach) => self.attach(namespace, id, &attach),
+                Event::Detach(id) => self.close_link(namespace, id),
+                Event::Message(incoming) => self.on_message(namespace, &incoming),
+                Event::Outcome(delivery, tag, outcome) => self.on_outcome(namespace, delivery, tag, outcome),
+            }
+        }
+        if self.token_deadline.is_some_and(|deadline| deadline <= now) {
+            self.amqp.close(Some(fault::unauthorized("The connection has had no valid token for 20 seconds.")));
+        }
+        self.serve_links(namespace, room);
+        if let Some(interval) = self.amqp.heartbeat_interval() {
+            if self.amqp.output_len() == 0 && self.next_heartbeat <= now {
+                self.amqp.send_heartbeat();
+            }
+            if self.amqp.output_len() > 0 {
+                self.next_heartbeat = now.saturating_add(interval.as_millis() as i64);
+            }
+        }
+    }
+
+    /// When the next turn is due even if nothing happens.
+    pub fn next_deadline(&self) -> i64 {
+        self.next_heartbeat.min(self.tokens.next_expiry()).min(self.token_deadline.unwrap_or(i64::MAX))
+    }
+
+    /// With this much unsent, nothing more is read from the peer.
+    pub fn backlog_limit(&self) -> usize {
+        if self.tokens.is_empty() { 64 << 10 } else { 16 << 20 }
+    }
+
+    pub(super) fn adjust_limits(&mut self, now: i64) {
+        let has_token = !self.tokens.is_empty();
+        self.amqp.set_limits(if has_token { WITH_TOKEN } else { WITHOUT_TOKEN });
+        self.token_deadline = (!has_token).then(|| self.token_deadline.unwrap_or(now + TOKEN_GRACE));
+    }
+
+    fn on_message(&mut self, namespace: &mut Namespace, incoming: &Incoming) {
+        let id = incoming.delivery.link;
+        let Some(link) = self.links.get(&id) else { return };
+        let result = match (&incoming.payload, &link.purpose) {
+            _ if incoming.transactional => Err(fault::not_implemented("transactions")),
+            (None, _) => Err(fault::too_large("the message", incoming.size, link.max_message_size)),
+            (Some(payload), Purpose::Send) => publish(namespace, link, incoming.format, payload),
+            (Some(payload), _) => self.on_request(namespace, id, payload),
+        };
+        self.answer(namespace, incoming.delivery, result.map(|()| Outcome::Accepted));
+        self.amqp.top_up_credit(id, SENDER_CREDIT);
+    }
+
+    /// Settles a delivery. A peer that waits for no answer can only be told of an error by closing its link.
+    pub(super) fn answer(&mut self, namespace: &mut Namespace, delivery: Delivery, result: Result<Outcome, Error>) {
+        match result {
+            Ok(outcome) => self.amqp.settle(delivery, &outcome),
+            Err(error) if delivery.settled => self.detach(namespace, delivery.link, &error),
+            Err(error) => self.amqp.settle(delivery, &Outcome::Rejected(Some(error))),
+        }
+    }
+}
+
+fn publish(namespace: &mut Namespace, link: &Link, format: u32, payload: &[u8]) -> Result<(), Error> {
+    // The limit may have been lowered since the link was opened.
+    let limit = namespace.node(link.node)?.max_message_size();
+    if payload.len() > limit {
+        return Err(fault::too_large("the message", payload.len(), limit));
+    }
+    namespace.publish(link.node, &Message::unpack(format, payload, namespace.now)?)
+}

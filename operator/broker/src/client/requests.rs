@@ -1,0 +1,95 @@
+//! Requests to `$cbs` and `$management`, and the way back for their replies.
+
+use busway_amqp::{Encoder, Error, LinkId, Sections, Value, property, section};
+use busway_model::quoted;
+
+use super::links::Purpose;
+use super::management;
+use super::peer::Peer;
+use crate::address::Address;
+use crate::fault;
+use crate::namespace::Namespace;
+
+/// A status code and a body.
+pub type Reply = Result<(i32, Value), Error>;
+
+/// The names of a reply's status code, description and error condition. The two nodes spell them differently.
+const CBS_NAMES: [&str; 3] = ["status-code", "status-description", "error-condition"];
+const MANAGEMENT_NAMES: [&str; 3] = ["statusCode", "statusDescription", "errorCondition"];
+
+impl Peer {
+    /// An error means that the request cannot be answered. One that fails is answered with its error.
+    pub(super) fn on_request(&mut self, namespace: &mut Namespace, id: LinkId, payload: &[u8]) -> Result<(), Error> {
+        let request = Sections::parse(payload)?;
+        let reply_link = self.reply_link(id, request.property(property::REPLY_TO).text());
+        let (Some(link), Some(reply_link)) = (self.links.get(&id), reply_link) else {
+            return Err(fault::not_allowed("The request has no link for its reply: attach one first."));
+        };
+        if self.reply_bytes > self.backlog_limit() {
+            return Err(fault::over_quota("Too many replies are waiting: give the reply link credit."));
+        }
+        let operation = request.application_property("operation").text().unwrap_or_default();
+        let reply = if link.address.is_cbs() {
+            encode_reply(&request, CBS_NAMES, self.put_token(namespace, operation, &request))
+        } else {
+            encode_reply(
+                &request,
+                MANAGEMENT_NAMES,
+                management::handle(namespace, &self.tokens, link, operation, &request),
+            )
+        };
+        if let Some(Purpose::Replies { waiting, .. }) = self.links.get_mut(&reply_link).map(|link| &mut link.purpose) {
+            self.reply_bytes += reply.len();
+            waiting.push_back(reply);
+        }
+        Ok(())
+    }
+
+    /// SDKs put the reply link's target in reply-to, or its name, or nothing.
+    fn reply_link(&self, request_link: LinkId, reply_to: Option<&str>) -> Option<LinkId> {
+        let asking = self.links.get(&request_link)?;
+        let ranked = self.links.iter().filter_map(|(id, link)| match &link.purpose {
+            Purpose::Replies { name, target, .. } if link.address == asking.address => {
+                let by_target = reply_to.is_some() && target.as_deref() == reply_to;
+                Some((by_target, reply_to == Some(name), link.channel == asking.channel, *id))
+            }
+            _ => None,
+        });
+        ranked.max().map(|(.., id)| id)
+    }
+
+    fn put_token(&mut self, namespace: &Namespace, operation: &str, request: &Sections<'_>) -> Reply {
+        if operation != "put-token" {
+            return Err(fault::not_implemented(&format!("the $cbs operation {}", quoted(operation))));
+        }
+        let (Some(audience), Some(token)) = (request.application_property("name").text(), request.value().text())
+        else {
+            return Err(fault::argument(
+                "A put-token request needs the property \"name\", and the token as a string body.",
+            ));
+        };
+        self.tokens.put(namespace, &Address::parse(audience), token)?;
+        self.adjust_limits(namespace.now);
+        Ok((202, Value::Null))
+    }
+}
+
+fn encode_reply(request: &Sections<'_>, [code, description, condition]: [&str; 3], reply: Reply) -> Vec<u8> {
+    let mut message = Vec::new();
+    let out = &mut Encoder::new(&mut message);
+    out.described(section::PROPERTIES).list(|out| {
+        out.nulls(property::CORRELATION_ID).item(request.property(property::MESSAGE_ID));
+        out.nulls(property::COUNT - property::CORRELATION_ID - 1);
+    });
+    out.described(section::APPLICATION_PROPERTIES).map(|out| {
+        match &reply {
+            Ok((status, _)) => out.string(code).value(&Value::Int(*status)).string(description).string("OK"),
+            Err(error) => {
+                out.string(code).value(&Value::Int(fault::status(error)));
+                out.string(description).string(&error.description).string(condition).symbol(&error.condition)
+            }
+        };
+    });
+    out.described(section::VALUE).value(&reply.map_or(Value::Null, |(_, body)| body));
+    message
+}

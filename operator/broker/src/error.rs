@@ -1,0 +1,43 @@
+//! Why a broker cannot start.
+
+use std::{io, net::SocketAddr, path::PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot listen on {address}: {cause}: {}", listen_fix(cause))]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("the data folder {folder:?} is in use by another broker: stop that one, or choose another folder")]
+    FolderInUse { folder: PathBuf },
+    #[error(
+        "the data in {folder:?} has format {found}, but this Busway reads only up to {supported}: \
+         upgrade Busway, or choose another folder"
+    )]
+    NewerFormat { folder: PathBuf, found: u64, supported: u64 },
+    #[error(
+        "cannot open the data folder {folder:?}: {cause}: check that it is writable and has free space, \
+         and restore it from a backup if it is damaged"
+    )]
+    Store { folder: PathBuf, cause: String },
+    #[error("cannot use the TLS certificate: {0}: give a PEM certificate and its PEM private key")]
+    Tls(String),
+    #[error("cannot issue a TLS certificate for {hosts:?}: {cause}: give one or more DNS names or IP addresses")]
+    Issue { hosts: Vec<String>, cause: String },
+    #[error("{0}")]
+    Config(&'static str),
+}
+
+impl Error {
+    /// Whether another program has the port.
+    pub fn is_address_in_use(&self) -> bool {
+        matches!(self, Self::Listen { cause, .. } if cause.kind() == io::ErrorKind::AddrInUse)
+    }
+}
+
+fn listen_fix(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => "stop the program that has the port, or choose another port",
+        io::ErrorKind::PermissionDenied => "choose a port above 1023",
+        _ => "choose an address that this machine has",
+    }
+}

@@ -1,0 +1,136 @@
+//! Accepting connections, and telling AMQP, TLS and HTTP apart by their first byte.
+
+use std::{io, net::Ipv4Addr, net::SocketAddr, sync::Arc, time::Duration};
+
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+    time::timeout,
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::{Error, client, shared::Shared};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long connections get to say goodbye.
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(2);
+const TLS: u8 = 0x16;
+const AMQP: u8 = b'A';
+/// The protocol header by which AMQP asks for TLS.
+const AMQP_NEEDS_TLS: &[u8] = b"AMQP\x02\x01\x00\x00";
+const HTTP_NEEDS_TLS: &[u8] = b"HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: 39\r\n\r\n\
+    This broker takes only TLS: use https.\n";
+
+pub struct Services {
+    pub shared: Arc<Shared>,
+    pub admin: axum::Router,
+    pub tls: Option<TlsAcceptor>,
+    pub plaintext: bool,
+}
+
+pub fn bind(address: SocketAddr) -> Result<(SocketAddr, TcpListener), Error> {
+    let is_any_ipv6 = address.is_ipv6() && address.ip().is_unspecified();
+    let bound = match listen(address, is_any_ipv6) {
+        Err(error) if is_any_ipv6 && error.kind() != io::ErrorKind::AddrInUse => {
+            listen((Ipv4Addr::UNSPECIFIED, address.port()).into(), false)
+        }
+        bound => bound,
+    };
+    bound.map_err(|cause| Error::Listen { address, cause })
+}
+
+fn listen(address: SocketAddr, dual_stack: bool) -> io::Result<(SocketAddr, TcpListener)> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if dual_stack {
+        socket.set_only_v6(false)?;
+    }
+    // On Windows this option would let two programs share the port.
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(1024)?;
+    let listener = TcpListener::from_std(socket.into())?;
+    Ok((listener.local_addr()?, listener))
+}
+
+pub async fn serve(listener: TcpListener, services: Arc<Services>, mut stopped: watch::Receiver<()>) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, peer)) => {
+                    let (services, stopped) = (services.clone(), stopped.clone());
+                    connections.spawn(async move {
+                        if let Err(error) = connect(stream, &services, stopped).await {
+                            tracing::debug!(%peer, %error, "a connection ended");
+                        }
+                    });
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+            },
+            Some(_) = connections.join_next() => {}
+            _ = stopped.changed() => break,
+        }
+    }
+    drop(listener);
+    let _ = timeout(CLOSING_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
+    connections.shutdown().await;
+}
+
+async fn connect(mut stream: TcpStream, services: &Services, stopped: watch::Receiver<()>) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    // Some SDKs send nothing while the application is busy, so dead peers are found by TCP and not by an idle timeout.
+    SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
+    let mut first = [0];
+    if timeout(HANDSHAKE_TIMEOUT, stream.peek(&mut first)).await?? == 0 {
+        return Ok(());
+    }
+    match (first[0], &services.tls) {
+        (TLS, Some(acceptor)) => {
+            let handshake = async {
+                let mut stream = acceptor.accept(stream).await?;
+                let first = stream.fill_buf().await?.first().copied();
+                io::Result::Ok((first, stream))
+            };
+            let (first, stream) = timeout(HANDSHAKE_TIMEOUT, Box::pin(handshake)).await??;
+            speak(first.unwrap_or_default(), Box::new(stream), services, stopped).await
+        }
+        (TLS, None) => Err(io::Error::other("the peer wants TLS, but the broker has no certificate")),
+        (first, _) if services.plaintext => speak(first, stream, services, stopped).await,
+        (first, _) => {
+            stream.write_all(if first == AMQP { AMQP_NEEDS_TLS } else { HTTP_NEEDS_TLS }).await?;
+            client::linger(stream).await;
+            Err(io::Error::other("the peer does not use TLS, and plaintext is not allowed"))
+        }
+    }
+}
+
+async fn speak<S>(first: u8, stream: S, services: &Services, mut stopped: watch::Receiver<()>) -> io::Result<()>
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    if first == AMQP {
+        return client::serve(stream, &services.shared, stopped).await;
+    }
+    let mut connection = Box::pin(
+        hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .max_buf_size(64 * 1024)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(services.admin.clone())),
+    );
+    tokio::select! {
+        result = &mut connection => return result.map_err(io::Error::other),
+        _ = stopped.changed() => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await.map_err(io::Error::other)
+}

@@ -1,0 +1,72 @@
+//! A stored message as a receiver gets it.
+
+use busway_amqp::{Encoder, Sections, Value, property, section};
+
+use super::edits::write_properties;
+
+const SEQUENCE_NUMBER: &str = "x-opt-sequence-number";
+const ENQUEUED_TIME: &str = "x-opt-enqueued-time";
+const LOCKED_UNTIL: &str = "x-opt-locked-until";
+const MESSAGE_STATE: &str = "x-opt-message-state";
+/// Annotations that only a broker may set. Senders repeat them when they send a received message again.
+const RESERVED: [&str; 7] = [
+    SEQUENCE_NUMBER,
+    ENQUEUED_TIME,
+    LOCKED_UNTIL,
+    MESSAGE_STATE,
+    "x-opt-enqueue-sequence-number",
+    "x-opt-deadletter-source",
+    "x-opt-lock-token",
+];
+const DEFAULT_PRIORITY: u8 = 4;
+
+/// What the broker says about a message. Times are milliseconds since the Unix epoch.
+pub struct Stamps {
+    pub sequence: u64,
+    pub enqueued_at: i64,
+    pub expires_at: Option<i64>,
+    pub locked_until: Option<i64>,
+    pub failed_deliveries: u32,
+}
+
+/// Appends everything that comes before the body. The types matter: some SDKs crash on others.
+pub fn render(head: &mut Vec<u8>, sections: &Sections<'_>, stamps: &Stamps) {
+    let out = &mut Encoder::new(head);
+    let [_durable, priority] = sections.header.fields().unwrap_or_default();
+    out.described(section::HEADER).list(|out| {
+        out.boolean(true).value(&Value::Ubyte(priority.unsigned().map_or(DEFAULT_PRIORITY, |priority| priority as u8)));
+        match stamps.expires_at {
+            Some(expiry) => out.uint((expiry - stamps.enqueued_at).try_into().unwrap_or(u32::MAX)),
+            None => out.null(),
+        };
+        out.boolean(false).uint(stamps.failed_deliveries);
+    });
+    out.described(section::MESSAGE_ANNOTATIONS).map(|out| {
+        out.symbol(SEQUENCE_NUMBER).value(&Value::Long(stamps.sequence as i64));
+        out.symbol(ENQUEUED_TIME).value(&Value::Timestamp(stamps.enqueued_at));
+        out.symbol(MESSAGE_STATE).value(&Value::Int(0));
+        if let Some(time) = stamps.locked_until {
+            out.symbol(LOCKED_UNTIL).value(&Value::Timestamp(time));
+        }
+        for (name, value) in sections.annotations.map().unwrap_or_default().pairs() {
+            if name.text().is_none_or(|name| !RESERVED.contains(&name)) {
+                out.item(name).item(value);
+            }
+        }
+    });
+    match stamps.expires_at {
+        // SDKs take the gap between these two for the time to live.
+        Some(expiry) => {
+            let created = (property::CREATION_TIME, Value::Timestamp(stamps.enqueued_at));
+            write_properties(
+                out,
+                sections.properties,
+                &[created, (property::ABSOLUTE_EXPIRY_TIME, Value::Timestamp(expiry))],
+            );
+        }
+        None => write_properties(out, sections.properties, &[(property::ABSOLUTE_EXPIRY_TIME, Value::Null)]),
+    }
+    if !sections.application_properties.is_null() {
+        out.item(sections.application_properties);
+    }
+}

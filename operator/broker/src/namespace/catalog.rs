@@ -1,0 +1,223 @@
+//! The admin API's changes. Each is checked in full before anything is written.
+
+use busway_model::{
+    Change, Entity, EntityId, EntityKind, Grant, GrantId, NamespaceSettings, ObservedEntity, ObservedGrant, Principal,
+    Reason, Refusal, Rule, Scope, Snapshot, broker_gaps, name, tier,
+};
+
+use super::keys::AccessKey;
+use super::rules::Rules;
+use super::{Namespace, Node, put_json};
+use crate::random_credential;
+use crate::store::{Key, Table};
+
+fn refuse_any(faults: &[Refusal]) -> Result<(), Refusal> {
+    Refusal::combine(faults).map_or(Ok(()), Err)
+}
+
+fn check_room(holder: impl std::fmt::Display, held: usize, limit: usize, what: &str) -> Result<(), Refusal> {
+    let message = || format!("{holder} already has {limit} {what}, which is the limit: delete one");
+    if held < limit { Ok(()) } else { Err(Refusal::new(Reason::QuotaExceeded, message())) }
+}
+
+impl Namespace {
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { namespace: self.settings, entities: self.nodes.values().map(Node::observe).collect() }
+    }
+
+    pub fn observe_entity(&self, id: &EntityId) -> Option<ObservedEntity> {
+        self.find(id).map(Node::observe)
+    }
+
+    pub fn observe_grant(&self, id: &GrantId) -> Option<ObservedGrant> {
+        self.keys.find(id).map(|(_, key)| ObservedGrant { roles: key.roles.clone(), key: Some(key.secret.clone()) })
+    }
+
+    pub fn apply(&mut self, change: Change) -> Result<(), Refusal> {
+        match change {
+            Change::PutNamespace(settings) => self.put_namespace(settings),
+            Change::DeleteNamespace { only_if_empty } => self.delete_namespace(only_if_empty),
+            Change::PutEntity(entity) => self.put_entity(*entity),
+            Change::DeleteEntity { id, only_if_empty } => self.delete_entity(&id, only_if_empty),
+            Change::PutGrant(grant) => self.put_grant(grant),
+            Change::DeleteGrant(grant) => {
+                self.remove_keys(self.keys.find(&grant).map(|(id, _)| id));
+                Ok(())
+            }
+        }
+    }
+
+    fn find(&self, id: &EntityId) -> Option<&Node> {
+        self.nodes.get(self.ids.get(id)?)
+    }
+
+    fn require(&self, id: &EntityId) -> Result<&Node, Refusal> {
+        self.find(id).ok_or_else(|| Refusal::waiting(format!("{id} does not exist: create it first")))
+    }
+
+    fn require_settings(&self) -> Result<NamespaceSettings, Refusal> {
+        self.settings.ok_or_else(|| Refusal::waiting("the namespace does not exist: create it first"))
+    }
+
+    fn put_namespace(&mut self, mut settings: NamespaceSettings) -> Result<(), Refusal> {
+        refuse_any(&settings.check())?;
+        if let Some(found) = &self.settings {
+            settings.check_change_from(found)?;
+            settings.messaging_units = settings.messaging_units.or(found.messaging_units);
+        }
+        if !settings.tier.has_standard_features()
+            && let Some(topic) = self.ids.keys().find(|id| id.kind() == EntityKind::Topic)
+        {
+            let (tier, fix) = (settings.tier, "delete the topic first, or set spec.tier back");
+            let message =
+                format!("spec.tier is {tier}, which has no topics, but the namespace contains {topic}: {fix}");
+            return Err(Refusal::new(Reason::TierLimit, message));
+        }
+        put_json(&mut self.journal, Key::NAMESPACE, &settings);
+        self.settings = Some(settings);
+        Ok(())
+    }
+
+    fn delete_namespace(&mut self, only_if_empty: bool) -> Result<(), Refusal> {
+        if let Some(child) = self.ids.keys().next().filter(|_| only_if_empty) {
+            return Err(Refusal::has_children("the namespace", child));
+        }
+        while let Some(&id) = self.nodes.keys().next() {
+            self.remove_node(id);
+        }
+        self.remove_keys(self.keys.ids_on(&Scope::Namespace));
+        if self.settings.take().is_some() {
+            self.journal.remove(Key::NAMESPACE);
+        }
+        Ok(())
+    }
+
+    fn put_entity(&mut self, mut entity: Entity) -> Result<(), Refusal> {
+        let namespace = self.require_settings()?;
+        let is_subscription = entity.id.kind() == EntityKind::Subscription;
+        if entity.rules.is_some() && !is_subscription {
+            return Err(Refusal::invalid(format!(
+                "{} has rules, which only a subscription can have: remove them",
+                entity.id
+            )));
+        }
+        refuse_any(&[entity.check(&namespace), broker_gaps(&entity)].concat())?;
+        match self.find(&entity.id) {
+            Some(Node { entity: found, .. }) => {
+                entity.check_change_from(found)?;
+                entity.id = found.id.clone();
+                entity.settings.entity_status = entity.settings.entity_status.or(found.settings.entity_status);
+                entity.rules = entity.rules.or_else(|| found.rules.clone());
+            }
+            None => {
+                self.check_new(&entity.id, &namespace)?;
+                entity.settings.entity_status.get_or_insert_default();
+                entity.rules = entity.rules.or_else(|| is_subscription.then(|| vec![Rule::match_all()]));
+            }
+        }
+        let rules = Rules::of(&entity)?;
+        let id = self.ids.get(&entity.id).copied().unwrap_or_else(|| self.take_id());
+        put_json(&mut self.journal, Table::Entities.key(id), &entity);
+        match self.nodes.get_mut(&id) {
+            Some(node) => {
+                (node.entity, node.rules) = (entity, rules);
+                self.revision += 1;
+            }
+            None => self.add_node(id, entity, rules),
+        }
+        Ok(())
+    }
+
+    fn check_new(&self, id: &EntityId, namespace: &NamespaceSettings) -> Result<(), Refusal> {
+        if let (EntityId::Subscription { name, .. }, Some(topic)) = (id, id.parent()) {
+            name::SEGMENT.check("spec.name", name.as_str())?;
+            return check_room(
+                &topic,
+                self.require(&topic)?.children.len(),
+                tier::SUBSCRIPTIONS_PER_TOPIC,
+                "subscriptions",
+            );
+        }
+        name::PATH.check("spec.name", id.path().as_str())?;
+        if let Some(other) = id.namesake().filter(|other| self.ids.contains_key(other)) {
+            let message = format!("{id} cannot exist beside {other}: rename one of them, or delete the other first");
+            return Err(Refusal::new(Reason::NameConflict, message));
+        }
+        if self.ids.len() < namespace.most_entities() {
+            return Ok(());
+        }
+        let held = self.ids.keys().filter(|id| id.kind() != EntityKind::Subscription).count();
+        check_room("the namespace", held, namespace.most_entities(), "queues and topics")
+    }
+
+    fn delete_entity(&mut self, entity: &EntityId, only_if_empty: bool) -> Result<(), Refusal> {
+        let Some(&id) = self.ids.get(entity) else { return Ok(()) };
+        if only_if_empty {
+            let node = self.require(entity)?;
+            if let Some(child) = node.children.iter().find_map(|child| self.nodes.get(child)) {
+                return Err(Refusal::has_children(entity, &child.entity.id));
+            }
+            if !node.counts().is_empty() {
+                return Err(Refusal::not_empty(entity, &node.counts()));
+            }
+        }
+        self.remove_node(id);
+        Ok(())
+    }
+
+    fn remove_node(&mut self, id: u64) {
+        let Some(Node { entity, children, queues, .. }) = self.nodes.remove(&id) else { return };
+        self.ids.remove(&entity.id);
+        if let Some(topic) = self.parent_of(&entity.id) {
+            topic.children.retain(|child| *child != id);
+        }
+        for child in children {
+            self.remove_node(child);
+        }
+        self.remove_keys(self.keys.ids_on(&Scope::Entity(entity.id)));
+        self.journal.remove(Table::Entities.key(id));
+        self.orphans.extend(queues);
+        self.revision += 1;
+    }
+
+    fn put_grant(&mut self, grant: Grant) -> Result<(), Refusal> {
+        self.require_settings()?;
+        let Principal::Key(name) = &grant.id.principal else {
+            let message = "Busway's broker has no Entra principals: use principal.sharedAccessKey, or an Azure class";
+            return Err(Refusal::new(Reason::Unsupported, message));
+        };
+        name::SEGMENT.check("spec.principal.sharedAccessKey.keyName", name.as_str())?;
+        if grant.roles.0.is_empty() {
+            return Err(Refusal::invalid(format!("{} has no roles: give it at least one", grant.id)));
+        }
+        if let Some(entity) = grant.id.scope.entity() {
+            if entity.kind() == EntityKind::Subscription {
+                let fix = "put the key on the topic";
+                return Err(Refusal::invalid(format!(
+                    "Service Bus has no keys on subscriptions, as {entity} is: {fix}"
+                )));
+            }
+            self.require(entity)?;
+        }
+        let (id, secret) = match self.keys.find(&grant.id) {
+            Some((id, key)) => {
+                self.revision += 1;
+                (id, key.secret.clone())
+            }
+            None => {
+                check_room(&grant.id.scope, self.keys.ids_on(&grant.id.scope).len(), tier::KEYS_PER_SCOPE, "keys")?;
+                (self.take_id(), random_credential())
+            }
+        };
+        let key = AccessKey { name: name.clone(), scope: grant.id.scope, roles: grant.roles.reduced(), secret };
+        self.keys.put(&mut self.journal, id, key);
+        Ok(())
+    }
+
+    fn remove_keys(&mut self, ids: impl IntoIterator<Item = u64>) {
+        for id in ids {
+            self.keys.remove(&mut self.journal, id);
+            self.revision += 1;
+        }
+    }
+}

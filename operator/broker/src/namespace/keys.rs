@@ -1,0 +1,90 @@
+//! The namespace's shared access keys.
+
+use std::collections::{BTreeMap, HashMap};
+
+use busway_model::{Credential, EntityId, GrantId, Name, Principal, Roles, Scope};
+use serde::{Deserialize, Serialize};
+
+use super::{from_json, put_json};
+use crate::sas::Signature;
+use crate::store::{Journal, StoreError, Table};
+
+#[derive(Serialize, Deserialize)]
+pub struct AccessKey {
+    pub scope: Scope,
+    pub name: Name,
+    pub roles: Roles,
+    pub secret: Credential,
+}
+
+#[derive(Default)]
+pub struct Keys {
+    by_id: HashMap<u64, AccessKey>,
+    by_scope: HashMap<Scope, BTreeMap<Name, u64>>,
+}
+
+impl Keys {
+    pub fn load(journal: &Journal) -> Result<Self, StoreError> {
+        let mut keys = Self::default();
+        for record in journal.scan(Table::Keys.all()) {
+            let (key, record) = record?;
+            keys.index(key.owner, from_json(key, &record)?);
+        }
+        Ok(keys)
+    }
+
+    fn index(&mut self, id: u64, key: AccessKey) {
+        self.by_scope.entry(key.scope.clone()).or_default().insert(key.name.clone(), id);
+        self.by_id.insert(id, key);
+    }
+
+    pub fn get(&self, id: u64) -> Option<&AccessKey> {
+        self.by_id.get(&id)
+    }
+
+    fn named(&self, scope: &Scope, name: &Name) -> Option<(u64, &AccessKey)> {
+        let id = *self.by_scope.get(scope)?.get(name)?;
+        Some((id, self.get(id)?))
+    }
+
+    pub fn find(&self, grant: &GrantId) -> Option<(u64, &AccessKey)> {
+        match &grant.principal {
+            Principal::Key(name) => self.named(&grant.scope, name),
+            Principal::Entra { .. } => None,
+        }
+    }
+
+    /// The key that signed a token: one of the namespace, or of the queue or topic that the token is for.
+    pub fn signer_of(&self, signature: &Signature) -> Option<u64> {
+        let entities = signature
+            .resource
+            .path
+            .iter()
+            .flat_map(|path| [EntityId::Queue, EntityId::Topic].map(|kind| kind(path.clone())));
+        let mut keys = entities
+            .map(Scope::Entity)
+            .chain([Scope::Namespace])
+            .filter_map(|scope| self.named(&scope, &signature.key_name));
+        keys.find(|(_, key)| signature.is_signed_with(&key.secret)).map(|(id, _)| id)
+    }
+
+    pub fn ids_on(&self, scope: &Scope) -> Vec<u64> {
+        self.by_scope.get(scope).into_iter().flat_map(|names| names.values().copied()).collect()
+    }
+
+    pub fn put(&mut self, journal: &mut Journal, id: u64, key: AccessKey) {
+        put_json(journal, Table::Keys.key(id), &key);
+        self.index(id, key);
+    }
+
+    pub fn remove(&mut self, journal: &mut Journal, id: u64) {
+        let Some(key) = self.by_id.remove(&id) else { return };
+        journal.remove(Table::Keys.key(id));
+        if let Some(names) = self.by_scope.get_mut(&key.scope) {
+            names.remove(&key.name);
+            if names.is_empty() {
+                self.by_scope.remove(&key.scope);
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! A subscription's rules, parsed once, and the copies of a message that they select.
+
+use busway_model::filter::{CorrelationFilter, EvalError, SqlAction, SqlFilter};
+use busway_model::{Entity, Filter, Name, Refusal};
+
+use crate::address::SubQueue;
+use crate::fault;
+use crate::message::{Edits, RuleView};
+
+enum Condition {
+    Sql(SqlFilter),
+    Correlation(Box<CorrelationFilter>),
+}
+
+struct Rule {
+    name: Name,
+    condition: Condition,
+    action: Option<SqlAction>,
+}
+
+pub struct Rules {
+    rules: Vec<Rule>,
+    dead_letter_failures: bool,
+}
+
+/// A copy of a message for a queue or subscription.
+#[derive(Default)]
+pub struct Selection {
+    pub destination: SubQueue,
+    pub edits: Edits,
+    /// The message's own, in milliseconds.
+    pub time_to_live: Option<i64>,
+}
+
+impl Selection {
+    fn dead_letter(reason: &str, rule: &Name, cause: &str) -> Self {
+        let edits = Edits::dead_letter(reason, &format!("Rule {:?}: {cause}", rule.as_str()));
+        Self { destination: SubQueue::DeadLetter, edits, time_to_live: None }
+    }
+}
+
+impl Rules {
+    pub fn of(entity: &Entity) -> Result<Self, Refusal> {
+        let rules = entity.rules.iter().flatten().map(|rule| {
+            let invalid = |error| {
+                Refusal::invalid(format!("rule {:?} of {} does not parse: {error}", rule.name.as_str(), entity.id))
+            };
+            let condition = match &rule.filter {
+                Filter::Sql(text) => Condition::Sql(SqlFilter::parse(text).map_err(invalid)?),
+                Filter::Correlation(filter) => Condition::Correlation(filter.clone()),
+            };
+            let action = rule.action.as_deref().map(SqlAction::parse).transpose().map_err(invalid)?;
+            Ok(Rule { name: rule.name.clone(), condition, action })
+        });
+        let dead_letter_failures = entity.settings.dead_lettering_on_filter_evaluation_exceptions;
+        Ok(Self { rules: rules.collect::<Result<_, _>>()?, dead_letter_failures })
+    }
+
+    /// All matching rules without an action select one copy together, and each with an action selects its own.
+    pub fn select(&self, view: &RuleView<'_>, mut selected: impl FnMut(Selection)) {
+        let (mut has_plain_copy, mut has_failed) = (false, false);
+        for rule in &self.rules {
+            if has_plain_copy && rule.action.is_none() {
+                continue;
+            }
+            match rule.select(view) {
+                Ok(None) => {}
+                Ok(Some(selection)) => {
+                    has_plain_copy |= rule.action.is_none();
+                    selected(selection);
+                }
+                Err(error) if self.dead_letter_failures && !has_failed => {
+                    has_failed = true;
+                    selected(Selection::dead_letter("FilterEvaluationException", &rule.name, &error.to_string()));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+impl Rule {
+    fn select(&self, view: &RuleView<'_>) -> Result<Option<Selection>, EvalError> {
+        let matches = match &self.condition {
+            Condition::Sql(filter) => filter.matches(view)?,
+            Condition::Correlation(filter) => filter.matches(view),
+        };
+        let Some(action) = self.action.as_ref().filter(|_| matches) else {
+            return Ok(matches.then(|| Selection { time_to_live: view.message.time_to_live(), ..Selection::default() }));
+        };
+        let edited = view.edited(self.name.as_str(), action.apply(view)?);
+        Ok(Some(if edited.is_scheduled {
+            let cause = fault::not_implemented("scheduled messages").description;
+            Selection::dead_letter("NotImplemented", &self.name, &cause)
+        } else {
+            Selection { destination: SubQueue::Main, edits: edited.edits, time_to_live: edited.time_to_live }
+        }))
+    }
+}

@@ -1,0 +1,48 @@
+//! Receivers that have credit and wait for a message.
+//!
+//! One is woken for each message, in turn. Whoever is woken and leaves a message behind wakes the next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::Notify;
+
+/// A receiving link.
+pub struct Waiter {
+    connection: Arc<Notify>,
+    /// Changed only under the namespace's lock.
+    is_waiting: AtomicBool,
+}
+
+impl Waiter {
+    pub fn new(connection: Arc<Notify>) -> Arc<Self> {
+        Arc::new(Self { connection, is_waiting: AtomicBool::new(false) })
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.is_waiting.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Waiters(VecDeque<Arc<Waiter>>);
+
+impl Waiters {
+    pub fn add(&mut self, waiter: &Arc<Waiter>) {
+        if !waiter.is_waiting.swap(true, Ordering::Relaxed) {
+            self.0.push_back(waiter.clone());
+        }
+    }
+
+    pub fn remove(&mut self, waiter: &Arc<Waiter>) {
+        self.0.retain(|other| !Arc::ptr_eq(other, waiter));
+    }
+
+    pub fn wake_one(&mut self) {
+        if let Some(waiter) = self.0.pop_front() {
+            waiter.is_waiting.store(false, Ordering::Relaxed);
+            waiter.connection.notify_one();
+        }
+    }
+}

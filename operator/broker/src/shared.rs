@@ -1,0 +1,117 @@
+//! The namespace behind its lock, and the thread that commits its changes in groups.
+
+use std::{io, sync::Arc, thread};
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::watch;
+
+use crate::namespace::Namespace;
+use crate::store::{Ticket, or_exit};
+
+pub struct Shared {
+    state: Mutex<State>,
+    has_work: Condvar,
+    synced: watch::Sender<Ticket>,
+    revision: watch::Sender<u64>,
+}
+
+struct State {
+    namespace: Namespace,
+    stopping: bool,
+}
+
+/// The committing thread. Dropping this commits what is left and waits for the thread.
+pub struct Committer {
+    shared: Arc<Shared>,
+    thread: Option<thread::JoinHandle<()>>,
+}
+
+/// Milliseconds since the Unix epoch.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+impl Shared {
+    pub fn start(namespace: Namespace) -> io::Result<(Arc<Self>, Committer)> {
+        let shared = Arc::new(Self {
+            state: Mutex::new(State { namespace, stopping: false }),
+            has_work: Condvar::new(),
+            synced: watch::Sender::new(0),
+            revision: watch::Sender::new(0),
+        });
+        let for_thread = shared.clone();
+        let thread = thread::Builder::new().name("busway-commit".into()).spawn(move || for_thread.commit_forever())?;
+        Ok((shared.clone(), Committer { shared, thread: Some(thread) }))
+    }
+
+    /// Works on the namespace. All that `work` writes is committed together.
+    /// Nothing that it has learnt may be told to anyone until the ticket is synced.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Namespace) -> T) -> (T, Ticket) {
+        let mut state = self.state.lock();
+        let namespace = &mut state.namespace;
+        namespace.now = now();
+        let revision = namespace.revision;
+        let result = work(namespace);
+        if namespace.revision != revision {
+            self.revision.send_replace(namespace.revision);
+        }
+        let (ticket, has_writes) = (namespace.journal.ticket(), namespace.journal.has_open_writes());
+        drop(state);
+        if has_writes {
+            self.has_work.notify_one();
+        }
+        (result, ticket)
+    }
+
+    /// [`Self::with`], and then waits until the result may be told.
+    pub async fn durably<T>(&self, work: impl FnOnce(&mut Namespace) -> T) -> T {
+        let (result, ticket) = self.with(work);
+        self.synced(ticket).await;
+        result
+    }
+
+    pub async fn synced(&self, ticket: Ticket) {
+        let _ = self.watch_synced().wait_for(|synced| *synced >= ticket).await;
+    }
+
+    pub fn watch_synced(&self) -> watch::Receiver<Ticket> {
+        self.synced.subscribe()
+    }
+
+    /// Changes when open links may have lost their entity or their right.
+    pub fn watch_revision(&self) -> watch::Receiver<u64> {
+        self.revision.subscribe()
+    }
+
+    fn commit_forever(&self) {
+        let store = self.state.lock().namespace.journal.store();
+        loop {
+            let mut state = self.state.lock();
+            let committed = state.namespace.journal.take_committed();
+            if committed.is_none() {
+                self.has_work
+                    .wait_while(&mut state, |state| !state.stopping && !state.namespace.journal.has_open_writes());
+            }
+            let sealed = state.namespace.journal.seal();
+            drop(state);
+            match sealed {
+                Some((ticket, batch)) => {
+                    or_exit(store.commit(&batch));
+                    self.synced.send_replace(ticket);
+                }
+                None if committed.is_none() => return,
+                None => {}
+            }
+        }
+    }
+}
+
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.shared.state.lock().stopping = true;
+        self.shared.has_work.notify_one();
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}

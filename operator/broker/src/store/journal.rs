@@ -1,0 +1,113 @@
+//! The store as the namespace sees it: with the writes that are not committed yet laid over it.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{Batch, FORMAT, Key, OpenError, Store, StoreError, decode_numbers, encode_numbers, or_exit};
+
+/// The number of a batch. Batches are committed in order.
+pub type Ticket = u64;
+
+/// With this much waiting to be committed, connections stop reading until the disk has caught up.
+const BEHIND_BYTES: usize = 8 << 20;
+
+pub struct Journal {
+    store: Arc<dyn Store>,
+    open: Batch,
+    open_bytes: usize,
+    committing: Option<Arc<Batch>>,
+    sealed: Ticket,
+}
+
+impl Journal {
+    pub fn open(store: Arc<dyn Store>) -> Result<Self, OpenError> {
+        let format = store.get(Key::FORMAT)?;
+        let mut journal = Self { store, open: Batch::new(), open_bytes: 0, committing: None, sealed: 0 };
+        match format.map(|record| decode_numbers(Key::FORMAT, &record)).transpose()? {
+            Some([found]) if found > FORMAT => return Err(OpenError::NewerFormat(found)),
+            Some(_) => {}
+            None => journal.put(Key::FORMAT, encode_numbers([FORMAT])),
+        }
+        Ok(journal)
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        self.store.clone()
+    }
+
+    pub fn put(&mut self, key: Key, value: Bytes) {
+        self.open_bytes += size_of::<(Key, Bytes)>() + value.len();
+        self.open.insert(key, Some(value));
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        self.open_bytes += size_of::<(Key, Bytes)>();
+        self.open.insert(key, None);
+    }
+
+    pub fn get(&self, key: Key) -> Result<Option<Bytes>, StoreError> {
+        match self.open.get(&key).or_else(|| self.committing.as_ref()?.get(&key)) {
+            Some(written) => Ok(written.clone()),
+            None => self.store.get(key),
+        }
+    }
+
+    /// A record that must be there.
+    pub fn read(&self, key: Key) -> Bytes {
+        or_exit(self.get(key).and_then(|record| record.ok_or_else(|| StoreError::damaged(key))))
+    }
+
+    pub fn scan(&self, range: RangeInclusive<Key>) -> impl Iterator<Item = Result<(Key, Bytes), StoreError>> {
+        let mut stored = self.store.scan(range.clone()).peekable();
+        let mut committing =
+            self.committing.as_ref().map(|batch| batch.range(range.clone())).unwrap_or_default().peekable();
+        let mut open = self.open.range(range).peekable();
+        std::iter::from_fn(move || {
+            loop {
+                let in_store = match stored.peek() {
+                    Some(Err(_)) => return stored.next(),
+                    record => record.and_then(|record| record.as_ref().ok()).map(|(key, _)| *key),
+                };
+                let written = [committing.peek(), open.peek()].into_iter().flatten().map(|(key, _)| **key);
+                let key = written.chain(in_store).min()?;
+                let old = stored.next_if(|_| in_store == Some(key));
+                let newer = committing.next_if(|(next, _)| **next == key);
+                match open.next_if(|(next, _)| **next == key).or(newer) {
+                    Some((_, Some(value))) => return Some(Ok((key, value.clone()))),
+                    Some((_, None)) => {}
+                    None => return old,
+                }
+            }
+        })
+    }
+
+    pub fn has_open_writes(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.open_bytes > BEHIND_BYTES
+    }
+
+    /// The batch that makes every write so far durable.
+    pub fn ticket(&self) -> Ticket {
+        self.sealed + Ticket::from(self.has_open_writes())
+    }
+
+    /// Hands over the open batch for committing. The one before it must have been committed.
+    pub fn seal(&mut self) -> Option<(Ticket, Arc<Batch>)> {
+        if !self.has_open_writes() {
+            return None;
+        }
+        self.sealed += 1;
+        self.open_bytes = 0;
+        let batch = self.committing.insert(Arc::new(std::mem::take(&mut self.open)));
+        Some((self.sealed, batch.clone()))
+    }
+
+    /// Stops consulting the sealed batch, now that the store has it. The caller frees it, outside the lock.
+    pub fn take_committed(&mut self) -> Option<Arc<Batch>> {
+        self.committing.take()
+    }
+}

@@ -1,0 +1,115 @@
+//! Durable storage: an ordered map with atomic, synced batches. `docs/broker.md` describes the records.
+
+mod fjall;
+mod journal;
+
+use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
+
+use bytes::{Buf, Bytes};
+
+pub use self::fjall::FjallStore;
+pub use journal::{Journal, Ticket};
+
+/// The version of the records. It rises whenever an older broker would misread them.
+pub const FORMAT: u64 = 1;
+
+/// What a record is. The numbers are on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Table {
+    Meta = 0,
+    Entities = 1,
+    Keys = 2,
+    Totals = 3,
+    References = 4,
+    Bodies = 5,
+    Entries = 6,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub table: Table,
+    pub owner: u64,
+    pub item: u64,
+}
+
+impl Key {
+    pub const FORMAT: Self = Table::Meta.key(0);
+    pub const NAMESPACE: Self = Table::Meta.key(1);
+    pub const NEXT_ID: Self = Table::Meta.key(2);
+}
+
+impl Table {
+    pub const fn key(self, owner: u64) -> Key {
+        self.item(owner, 0)
+    }
+
+    pub const fn item(self, owner: u64, item: u64) -> Key {
+        Key { table: self, owner, item }
+    }
+
+    pub const fn all(self) -> RangeInclusive<Key> {
+        self.key(0)..=self.item(u64::MAX, u64::MAX)
+    }
+}
+
+/// Writes that take effect together. `None` removes.
+pub type Batch = BTreeMap<Key, Option<Bytes>>;
+pub type Records<'a> = Box<dyn Iterator<Item = Result<(Key, Bytes), StoreError>> + 'a>;
+
+pub trait Store: Send + Sync {
+    /// Applies all of the batch or none of it, and returns only once that would survive a power cut.
+    fn commit(&self, batch: &Batch) -> Result<(), StoreError>;
+
+    fn get(&self, key: Key) -> Result<Option<Bytes>, StoreError>;
+
+    /// The records in a range within one table, in order, read as they are asked for.
+    fn scan(&self, range: RangeInclusive<Key>) -> Records<'_>;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+impl StoreError {
+    pub fn damaged(key: Key) -> Self {
+        Self(format!("record {:?}/{}/{} is missing or damaged", key.table, key.owner, key.item))
+    }
+}
+
+#[derive(Debug)]
+pub enum OpenError {
+    InUse,
+    NewerFormat(u64),
+    Other(String),
+}
+
+impl OpenError {
+    pub fn other(cause: impl Display) -> Self {
+        Self::Other(cause.to_string())
+    }
+}
+
+impl From<StoreError> for OpenError {
+    fn from(error: StoreError) -> Self {
+        Self::other(error)
+    }
+}
+
+/// After a failed read or commit, memory and disk may disagree. Only a restart makes them agree again.
+pub fn or_exit<T>(result: Result<T, StoreError>) -> T {
+    result.unwrap_or_else(|error| {
+        eprintln!("error: the broker's store failed: {error}: check the disk and its free space, then start it again");
+        std::process::exit(1)
+    })
+}
+
+pub fn encode_numbers<const N: usize>(numbers: [u64; N]) -> Bytes {
+    Bytes::copy_from_slice(numbers.map(u64::to_be_bytes).as_flattened())
+}
+
+pub fn decode_numbers<const N: usize>(key: Key, mut record: &[u8]) -> Result<[u64; N], StoreError> {
+    if record.len() < N * 8 {
+        return Err(StoreError::damaged(key));
+    }
+    Ok(std::array::from_fn(|_| record.get_u64()))
+}
