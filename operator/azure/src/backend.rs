@@ -1,0 +1,127 @@
+//! One Azure namespace as a [`Backend`].
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use async_trait::async_trait;
+use busway_engine::{Backend, BackendError, Context, NamespaceState, Outcome};
+use busway_model::{
+    Change, Credential, EntityId, EntityKind, Grant, GrantId, NamespaceSettings, ObservedEntity, ObservedGrant,
+    Principal,
+};
+
+use crate::{
+    Arm,
+    address::Address,
+    failure::{Failure, Result},
+};
+
+/// Which namespace, and by what right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub subscription_id: String,
+    pub resource_group: String,
+    pub name: String,
+    /// Where it is created. An existing namespace stays where it is.
+    pub location: String,
+    /// The value of the tag `busway-owner`.
+    pub owner: String,
+    /// The class names this namespace: it is used whatever its tags say, and is never created.
+    pub adopt: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct AzureBackend {
+    pub(crate) arm: Arm,
+    pub(crate) target: Target,
+    pub(crate) address: Address,
+    /// Whether the namespace existed and was ours when last read.
+    pub(crate) is_ours: Arc<AtomicBool>,
+}
+
+/// Starts a request of `azure_mgmt_servicebus`, whose arguments are the namespace's address around the call's own.
+macro_rules! request {
+    ($backend:expr, $client:ident.$operation:ident($($argument:expr),*)) => {{
+        let $crate::address::Address { subscription, group, namespace } = &$backend.address;
+        $backend.arm.service_bus.$client().$operation(group, namespace, $($argument,)* subscription)
+    }};
+}
+pub(crate) use request;
+
+impl AzureBackend {
+    pub(crate) fn new(arm: Arm, target: Target) -> Self {
+        Self { arm, address: Address::of(&target), target, is_ours: Arc::default() }
+    }
+
+    async fn change(&self, change: &Change, context: Context<'_>) -> Result<()> {
+        match change {
+            Change::PutNamespace(settings) => self.put_namespace(settings).await,
+            Change::DeleteNamespace { only_if_empty } => self.delete_namespace(*only_if_empty).await,
+            Change::PutEntity(entity) => {
+                self.require_namespace().await?;
+                self.put_entity(entity, context).await
+            }
+            Change::PutGrant(grant) => {
+                self.require_namespace().await?;
+                self.put_grant(grant).await
+            }
+            Change::DeleteEntity { .. } | Change::DeleteGrant(_) if !self.exists_as_ours().await? => Ok(()),
+            Change::DeleteEntity { id, only_if_empty: true } => self.delete_if_empty(id, context.namespace).await,
+            Change::DeleteEntity { id, only_if_empty: false } => self.delete_entity(id).await,
+            Change::DeleteGrant(GrantId { scope, principal }) => match principal {
+                Principal::Key(name) => self.delete_key(scope, name).await,
+                Principal::Entra { object_id } => self.assignee(scope, object_id)?.revoke_all().await,
+            },
+        }
+    }
+
+    async fn put_grant(&self, Grant { id, roles, principal_type }: &Grant) -> Result<()> {
+        match &id.principal {
+            Principal::Key(name) => self.put_key(&id.scope, name, roles).await,
+            Principal::Entra { object_id } => self.assignee(&id.scope, object_id)?.set(roles, *principal_type).await,
+        }
+    }
+
+    async fn require_namespace(&self) -> Result<()> {
+        if self.exists_as_ours().await? {
+            return Ok(());
+        }
+        Err(Failure::Pending(format!("the Azure namespace {:?} does not exist", self.target.name)))
+    }
+}
+
+#[async_trait]
+impl Backend for AzureBackend {
+    async fn namespace(&self) -> Result<NamespaceState, BackendError> {
+        Ok(self.namespace_state().await?)
+    }
+
+    async fn list(&self, namespace: &NamespaceSettings) -> Result<Vec<ObservedEntity>, BackendError> {
+        Ok(self.list_entities(namespace).await?)
+    }
+
+    async fn get(&self, id: &EntityId, namespace: &NamespaceSettings) -> Result<Option<ObservedEntity>, BackendError> {
+        if id.kind() != EntityKind::Queue && !namespace.tier.has_standard_features() {
+            return Ok(None);
+        }
+        let Some(found) = self.read_entity(id, namespace).await? else { return Ok(None) };
+        Ok(self.with_rules(found.observed).await?)
+    }
+
+    async fn grant(&self, id: &GrantId) -> Result<Option<ObservedGrant>, BackendError> {
+        let roles = match &id.principal {
+            Principal::Key(name) => self.key_roles(&id.scope, name).await?,
+            Principal::Entra { object_id } => self.assignee(&id.scope, object_id)?.roles().await?,
+        };
+        Ok(roles.map(|roles| ObservedGrant { roles, key: None }))
+    }
+
+    async fn key(&self, id: &GrantId) -> Result<Credential, BackendError> {
+        let Principal::Key(name) = &id.principal else { return Err(BackendError::new(format!("{id} has no key"))) };
+        self.require_namespace().await?;
+        Ok(self.key_value(&id.scope, name).await?)
+    }
+
+    async fn apply(&self, change: &Change, context: Context<'_>) -> Outcome {
+        self.change(change, context).await.map_or_else(Outcome::from, |()| Outcome::Done)
+    }
+}

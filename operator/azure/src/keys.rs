@@ -1,0 +1,74 @@
+//! Shared access keys, which ARM calls authorization rules.
+
+use azure_mgmt_servicebus::models::{SbAuthorizationRule, sb_authorization_rule::Properties};
+use busway_model::{Credential, EntityId, Name, Refusal, Right, Role, Roles, Scope};
+use serde_json::Value;
+
+use crate::{
+    AzureBackend,
+    address::segment,
+    backend::request,
+    failure::{Failure, Result, optional},
+};
+
+const RIGHTS: [(&str, Right, Role); 3] = [
+    ("Listen", Right::Listen, Role::Receiver),
+    ("Send", Right::Send, Role::Sender),
+    ("Manage", Right::Manage, Role::Owner),
+];
+
+/// Sends `operation` to the scope's own client, and gives the raw response. A subscription gives `$otherwise`.
+macro_rules! on_scope {
+    ($backend:expr, $scope:expr, $operation:ident($($argument:expr),*), $otherwise:expr) => {
+        match $scope.entity() {
+            None => request!($backend, namespaces_client.$operation($($argument),*)).send().await.map(Into::into),
+            Some(EntityId::Queue(queue)) => {
+                request!($backend, queues_client.$operation(segment(queue), $($argument),*)).send().await.map(Into::into)
+            }
+            Some(EntityId::Topic(topic)) => {
+                request!($backend, topics_client.$operation(segment(topic), $($argument),*)).send().await.map(Into::into)
+            }
+            Some(EntityId::Subscription { .. }) => return $otherwise,
+        }
+    };
+}
+
+type Sent = legacy_core::Result<legacy_core::Response>;
+
+fn no_keys_on(scope: &Scope) -> Failure {
+    Refusal::invalid(format!("Azure has no keys on {scope}: forward it to a queue, and put the key there")).into()
+}
+
+impl AzureBackend {
+    pub(crate) async fn key_roles(&self, scope: &Scope, name: &Name) -> Result<Option<Roles>> {
+        let sent: Sent = on_scope!(self, scope, get_authorization_rule(segment(name)), Ok(None));
+        let Some(response) = optional(sent)? else { return Ok(None) };
+        let rule: SbAuthorizationRule = response.json().await?;
+        let rights = rule.properties.map(|properties| properties.rights).unwrap_or_default();
+        let held = RIGHTS.iter().filter(|(name, ..)| rights.iter().any(|right| right.eq_ignore_ascii_case(name)));
+        Ok(Some(held.map(|(.., role)| *role).collect::<Roles>().reduced()))
+    }
+
+    pub(crate) async fn put_key(&self, scope: &Scope, name: &Name, roles: &Roles) -> Result<()> {
+        let rights =
+            RIGHTS.iter().filter(|(_, right, _)| roles.allow(*right)).map(|(name, ..)| name.to_string()).collect();
+        let rule = SbAuthorizationRule { properties: Some(Properties { rights }), ..Default::default() };
+        let sent: Sent =
+            on_scope!(self, scope, create_or_update_authorization_rule(segment(name), rule), Err(no_keys_on(scope)));
+        Ok(sent.map(drop)?)
+    }
+
+    pub(crate) async fn delete_key(&self, scope: &Scope, name: &Name) -> Result<()> {
+        let sent: Sent = on_scope!(self, scope, delete_authorization_rule(segment(name)), Ok(()));
+        optional(sent).map(drop)
+    }
+
+    pub(crate) async fn key_value(&self, scope: &Scope, name: &Name) -> Result<Credential> {
+        let sent: Sent = on_scope!(self, scope, list_keys(segment(name)), Err(no_keys_on(scope)));
+        // Not the model: it prints its keys, and so could an error from reading it.
+        let keys: Value = sent?.json().await?;
+        let key = keys["primaryKey"].as_str().filter(|key| !key.is_empty());
+        key.map(Credential::new)
+            .ok_or_else(|| Failure::unknown(format!("Azure gave no value for key {:?}", name.as_str())))
+    }
+}
