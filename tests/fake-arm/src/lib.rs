@@ -1,0 +1,18 @@
+//! A stand-in for Azure Resource Manager (ARM) and its token endpoint.
+//!
+//! It shares no code with Busway, so that it can disagree with it. [`FakeArm`] is the HTTPS server, and [`model`] is
+//! ARM's behaviour without any I/O.
+
+mod call_log;
+mod files;
+mod login;
+pub mod model;
+mod routes;
+mod server;
+mod tls;
+
+pub use call_log::Call;
+pub use files::{LOCATION, OWNER_ID, RESOURCE_GROUP, SUBSCRIPTION_ID};
+pub use login::{Credentials, TOKEN_PREFIX};
+pub use model::Behaviour;
+pub use server::{FakeArm, Options};

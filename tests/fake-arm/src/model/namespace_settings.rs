@@ -1,0 +1,216 @@
+//! What a namespace PUT or PATCH may say, and what Azure makes of it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::exchange::{Response, bad_request, malformed, not_modelled};
+
+/// Elsewhere Azure turns zone redundancy on, whatever was asked.
+const REGIONS_WITHOUT_ZONES: &[&str] = &["northcentralus", "westcentralus", "westus"];
+const READ_ONLY: &[&str] =
+    &["provisioningState", "status", "createdAt", "updatedAt", "metricId", "serviceBusEndpoint", "errors"];
+const NOT_MODELLED: &[&str] = &["encryption", "privateEndpointConnections", "alternateName"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Tier {
+    Basic,
+    Standard,
+    Premium,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Sku {
+    pub name: Tier,
+    tier: Option<Tier>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<usize>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum NetworkAccess {
+    Enabled,
+    Disabled,
+    SecuredByPerimeter,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Body {
+    location: Option<String>,
+    sku: Option<Sku>,
+    tags: Option<BTreeMap<String, String>>,
+    identity: Option<Value>,
+    properties: Option<Properties>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Properties {
+    premium_messaging_partitions: Option<usize>,
+    minimum_tls_version: Option<String>,
+    public_network_access: Option<NetworkAccess>,
+    disable_local_auth: Option<bool>,
+    zone_redundant: Option<bool>,
+    geo_data_replication: Option<Value>,
+    #[serde(flatten)]
+    others: Map<String, Value>,
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub location: String,
+    pub sku: Sku,
+    pub tags: BTreeMap<String, String>,
+    pub partitions: usize,
+    pub minimum_tls_version: &'static str,
+    pub network_access: NetworkAccess,
+    pub disable_local_auth: bool,
+    pub zone_redundant: bool,
+}
+
+impl Body {
+    pub fn zone_redundant(&self) -> Option<bool> {
+        self.properties.as_ref()?.zone_redundant
+    }
+
+    /// Turns a PATCH into the PUT that has its effect.
+    pub fn over(self, current: &Settings) -> Result<Self, Response> {
+        let patch = self.properties.unwrap_or_default();
+        if patch.minimum_tls_version.is_some()
+            || patch.public_network_access.is_some()
+            || patch.premium_messaging_partitions.is_some()
+            || patch.zone_redundant.is_some()
+        {
+            return Err(malformed("a PATCH takes only sku, tags, location, identity and properties.disableLocalAuth"));
+        }
+        Ok(Self {
+            location: self.location.or_else(|| Some(current.location.clone())),
+            sku: self.sku.or(Some(current.sku)),
+            tags: self.tags.or_else(|| Some(current.tags.clone())),
+            identity: self.identity,
+            properties: Some(Properties {
+                premium_messaging_partitions: Some(current.partitions),
+                minimum_tls_version: Some(current.minimum_tls_version.to_owned()),
+                public_network_access: Some(current.network_access.clone()),
+                disable_local_auth: patch.disable_local_auth.or(Some(current.disable_local_auth)),
+                ..patch
+            }),
+        })
+    }
+
+    /// Whatever is omitted takes its default, also in an update.
+    pub fn settings(self) -> Result<Settings, Response> {
+        let properties = self.properties.unwrap_or_default();
+        check_modelled(self.identity, &properties)?;
+        let location = region(self.location)?;
+        let tags = self.tags.unwrap_or_default();
+        check_tags(&tags)?;
+        let sku = self.sku.unwrap_or(Sku { name: Tier::Standard, tier: None, capacity: None });
+        let (sku, partitions) = size(sku, properties.premium_messaging_partitions)?;
+        let minimum_tls_version = match properties.minimum_tls_version.as_deref() {
+            None | Some("1.0" | "1.1" | "1.2") => "1.2",
+            Some(other) => return Err(bad_request(format!("minimumTlsVersion '{other}' is not 1.0, 1.1 or 1.2."))),
+        };
+        Ok(Settings {
+            zone_redundant: !REGIONS_WITHOUT_ZONES.contains(&location.as_str()),
+            location,
+            sku,
+            tags,
+            partitions,
+            minimum_tls_version,
+            network_access: properties.public_network_access.unwrap_or(NetworkAccess::Enabled),
+            disable_local_auth: properties.disable_local_auth.unwrap_or(false),
+        })
+    }
+}
+
+impl Settings {
+    pub fn tier(&self) -> Tier {
+        self.sku.name
+    }
+
+    pub fn check_change_to(&self, next: &Self) -> Result<(), Response> {
+        if next.location != self.location {
+            let message = format!("The resource already exists in location '{}'.", self.location);
+            return Err(Response::error(409, "InvalidResourceLocation", message));
+        }
+        if (self.tier() == Tier::Premium) != (next.tier() == Tier::Premium) {
+            return Err(bad_request(format!("The SKU cannot change from {:?} to {:?}.", self.tier(), next.tier())));
+        }
+        if next.partitions != self.partitions {
+            return Err(bad_request("premiumMessagingPartitions cannot be changed for an existing namespace."));
+        }
+        Ok(())
+    }
+}
+
+fn check_modelled(identity: Option<Value>, properties: &Properties) -> Result<(), Response> {
+    if identity.is_some_and(|identity| identity["type"] != "None") {
+        return Err(not_modelled("a namespace's identity"));
+    }
+    if properties.geo_data_replication.as_ref().is_some_and(|geo| geo["locations"].get(1).is_some()) {
+        return Err(not_modelled("geoDataReplication to a second region"));
+    }
+    let is_set = |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
+    match properties.others.iter().find(|(name, value)| is_set(value) && !READ_ONLY.contains(&name.as_str())) {
+        Some((name, _)) if NOT_MODELLED.contains(&name.as_str()) => Err(not_modelled(format!("a namespace's {name}"))),
+        Some((name, _)) => Err(malformed(format!("a namespace has no property '{name}'"))),
+        None => Ok(()),
+    }
+}
+
+fn region(location: Option<String>) -> Result<String, Response> {
+    let region = location.unwrap_or_default().replace(' ', "").to_lowercase();
+    if region.is_empty() {
+        return Err(Response::error(400, "LocationRequired", "The location property is required."));
+    }
+    if !region.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        let message = format!("The provided location '{region}' is not available.");
+        return Err(Response::error(400, "LocationNotAvailableForResourceType", message));
+    }
+    Ok(region)
+}
+
+fn check_tags(tags: &BTreeMap<String, String>) -> Result<(), Response> {
+    if tags.len() > 50 {
+        return Err(Response::error(400, "InvalidTag", "A resource takes at most 50 tags."));
+    }
+    for (name, value) in tags {
+        if name.contains(['<', '>', '%', '&', '\\', '?', '/']) {
+            let message = format!("The tag name '{name}' holds one of the reserved characters '<>%&\\?/'.");
+            return Err(Response::error(400, "InvalidTagNameCharacters", message));
+        }
+        if !(1..=512).contains(&name.chars().count()) || value.chars().count() > 256 {
+            let message = format!("The tag '{name}' needs a name of 1 to 512 characters and a value of at most 256.");
+            return Err(Response::error(400, "InvalidTag", message));
+        }
+    }
+    Ok(())
+}
+
+/// The SKU as Azure reports it, and the partition count.
+fn size(sku: Sku, partitions: Option<usize>) -> Result<(Sku, usize), Response> {
+    let name = sku.name;
+    if sku.tier.is_some_and(|tier| tier != name) {
+        return Err(bad_request("sku.tier must equal sku.name."));
+    }
+    let partitions = partitions.unwrap_or(0);
+    if name != Tier::Premium {
+        if partitions > 1 {
+            return Err(bad_request(format!("premiumMessagingPartitions cannot be set in the '{name:?}' tier.")));
+        }
+        return Ok((Sku { name, tier: Some(name), capacity: None }, 0));
+    }
+    let partitions = partitions.max(1);
+    if ![1, 2, 4].contains(&partitions) {
+        return Err(bad_request("premiumMessagingPartitions must be 1, 2 or 4."));
+    }
+    let capacity = sku.capacity.unwrap_or(partitions);
+    let allowed = [1, 2, 4, 8, 16].map(|units| units * partitions);
+    if !allowed.contains(&capacity) {
+        return Err(bad_request(format!("sku.capacity must be one of {allowed:?}.")));
+    }
+    Ok((Sku { name, tier: Some(name), capacity: Some(capacity) }, partitions))
+}

@@ -1,0 +1,130 @@
+//! The HTTPS listener, and the handle that tests hold.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use jiff::Timestamp;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
+use uuid::Uuid;
+
+use crate::call_log::{Call, CallLog};
+use crate::files::Folder;
+use crate::login::{Credentials, Login};
+use crate::model::{Arm, Behaviour};
+use crate::routes::{Cloud, Shared, router};
+use crate::tls;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Default: a free port on loopback.
+    pub listen: SocketAddr,
+    /// Where to write `env`, `class.yaml`, `ca.crt`, `federated-token` and `calls.jsonl`. Default: nowhere.
+    pub dir: Option<PathBuf>,
+    pub behaviour: Behaviour,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), dir: None, behaviour: Behaviour::default() }
+    }
+}
+
+/// A running server. Dropping it closes the listener and every connection.
+pub struct FakeArm {
+    endpoint: String,
+    ca_pem: String,
+    credentials: Credentials,
+    shared: Shared,
+    listening: JoinHandle<()>,
+}
+
+impl FakeArm {
+    /// Listens on the current Tokio runtime, then writes the files.
+    pub async fn start(options: Options) -> io::Result<Self> {
+        let Options { listen, dir, behaviour } = options;
+        if listen.ip().is_unspecified() {
+            let problem = format!("no certificate can cover {}: listen on the address that clients use", listen.ip());
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+        }
+        let listener = TcpListener::bind(listen).await.map_err(explain(format!("cannot listen on {listen}")))?;
+        let endpoint = format!("https://{}", listener.local_addr()?);
+        let (acceptor, ca_pem) = tls::identity(listen.ip()).map_err(io::Error::other)?;
+
+        let unwritable = explain(format!("cannot write to {}", dir.clone().unwrap_or_default().display()));
+        let (folder, file) = dir.as_deref().map(Folder::prepare).transpose().map_err(&unwritable)?.unzip();
+        let credentials = Credentials::random();
+        let shared = Shared::new(Cloud {
+            arm: Arm::new(behaviour, Uuid::new_v4().as_u128()),
+            login: Login::new(credentials.clone()),
+            log: CallLog { calls: Vec::new(), file },
+        });
+        let listening = tokio::spawn(accept(listener, acceptor, router(shared.clone())));
+        let server = Self { endpoint, ca_pem, credentials, shared, listening };
+        if let Some(folder) = folder {
+            folder.publish(&server).map_err(unwritable)?;
+        }
+        Ok(server)
+    }
+
+    /// `https://IP:PORT`: both Resource Manager and the authority host.
+    pub fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
+    /// The certificate that clients must trust.
+    pub fn ca_pem(&self) -> &str {
+        &self.ca_pem
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    /// A valid bearer token, for a test's own requests.
+    pub fn token(&self) -> String {
+        self.shared.lock().login.issue(Timestamp::now())
+    }
+
+    /// Every ARM call so far, oldest first.
+    pub fn calls(&self) -> Vec<Call> {
+        self.shared.lock().log.calls.clone()
+    }
+}
+
+impl Drop for FakeArm {
+    fn drop(&mut self) {
+        self.listening.abort();
+    }
+}
+
+fn explain(context: String) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{context}: {error}"))
+}
+
+async fn accept(listener: TcpListener, acceptor: TlsAcceptor, router: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                connections.spawn(converse(socket, acceptor.clone(), router.clone()));
+            }
+            // Usually out of file descriptors, which closing connections give back.
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn converse(socket: TcpStream, acceptor: TlsAcceptor, router: Router) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let stream = TokioIo::new(acceptor.accept(socket).await?);
+    http1::Builder::new().serve_connection(stream, TowerToHyperService::new(router)).await.map_err(io::Error::other)
+}
