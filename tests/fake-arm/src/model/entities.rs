@@ -215,6 +215,10 @@ impl Namespace {
                 let settings = self.admit(context, topic, kind, name, before.as_ref())?;
                 let entity =
                     self.siblings(topic).entry(key(name)).or_insert_with(|| Entity::new(context.now, kind, name));
+                // A PUT that changes nothing is answered as a GET is.
+                if entity.settings == settings {
+                    return Ok(Response::json(200, entity.render(parent, name)));
+                }
                 entity.settings = settings;
                 entity.updated_at = context.now;
                 let mut body = entity.render(parent, name);

@@ -1,0 +1,8 @@
+//! One test binary: the model on a clock that the tests move, then the server and the command over real HTTPS.
+
+mod access;
+mod bench;
+mod entities;
+mod limits;
+mod namespaces;
+mod server;
