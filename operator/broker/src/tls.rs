@@ -56,7 +56,10 @@ impl TlsIdentity {
         // A PEM error can quote its input, so it is not passed on.
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.expose().as_bytes())
             .map_err(|_| Error::Tls("the private key is not PEM".into()))?;
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider that Busway links")]
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, and is the one provider that Busway links"
+        )]
         let provider = rustls::crypto::ring::default_provider();
         rustls::ServerConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()

@@ -24,9 +24,15 @@ const DEFAULT_PRIORITY: u8 = 4;
 pub struct Stamps {
     pub sequence: u64,
     pub enqueued_at: i64,
+    pub id_seed: u64,
     pub expires_at: Option<i64>,
     pub locked_until: Option<i64>,
     pub failed_deliveries: u32,
+}
+
+/// The id of a message that was sent without one. The JavaScript SDK cannot settle a message that has none.
+pub fn generated_id(seed: u64, enqueued_at: i64) -> String {
+    format!("{seed:016x}{enqueued_at:016x}")
 }
 
 /// Appends everything that comes before the body. The types matter: some SDKs crash on others.
@@ -54,18 +60,15 @@ pub fn render(head: &mut Vec<u8>, sections: &Sections<'_>, stamps: &Stamps) {
             }
         }
     });
-    match stamps.expires_at {
-        // SDKs take the gap between these two for the time to live.
-        Some(expiry) => {
-            let created = (property::CREATION_TIME, Value::Timestamp(stamps.enqueued_at));
-            write_properties(
-                out,
-                sections.properties,
-                &[created, (property::ABSOLUTE_EXPIRY_TIME, Value::Timestamp(expiry))],
-            );
-        }
-        None => write_properties(out, sections.properties, &[(property::ABSOLUTE_EXPIRY_TIME, Value::Null)]),
+    let mut edits = vec![(property::ABSOLUTE_EXPIRY_TIME, stamps.expires_at.map_or(Value::Null, Value::Timestamp))];
+    if stamps.expires_at.is_some() {
+        // SDKs take the gap between this and the expiry for the time to live.
+        edits.push((property::CREATION_TIME, Value::Timestamp(stamps.enqueued_at)));
     }
+    if sections.property(property::MESSAGE_ID).is_null() {
+        edits.push((property::MESSAGE_ID, Value::String(generated_id(stamps.id_seed, stamps.enqueued_at))));
+    }
+    write_properties(out, sections.properties, &edits);
     if !sections.application_properties.is_null() {
         out.item(sections.application_properties);
     }

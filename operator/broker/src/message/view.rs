@@ -3,6 +3,7 @@
 use busway_amqp::{Item, Value, property};
 use busway_model::filter::{self, Edit, Properties, SystemProperty, same_name};
 
+use super::render::generated_id;
 use super::{Edits, Message, PARTITION_KEY, SCHEDULED_ENQUEUE_TIME, VIA_PARTITION_KEY};
 
 const TIME_SPAN: &str = "com.microsoft:timespan";
@@ -15,6 +16,7 @@ pub struct RuleView<'a> {
     pub message: &'a Message<'a>,
     pub sequence: u64,
     pub enqueued_at: i64,
+    pub id_seed: u64,
     /// In milliseconds.
     pub time_to_live: i64,
 }
@@ -54,6 +56,9 @@ fn place(name: SystemProperty) -> Place {
 impl Properties for RuleView<'_> {
     fn system(&self, name: SystemProperty) -> filter::Value<'_> {
         match (place(name), name) {
+            (_, SystemProperty::MessageId) if self.message.sections.property(property::MESSAGE_ID).is_null() => {
+                filter::Value::String(generated_id(self.id_seed, self.enqueued_at).into())
+            }
             (Place::Property(position), _) => identifier(self.message.sections.property(position)),
             (Place::Annotation(name), _) => for_rule(self.message.sections.annotation(name)),
             (_, SystemProperty::TimeToLive) => filter::Value::TimeSpan(self.time_to_live),

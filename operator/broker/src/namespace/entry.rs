@@ -8,7 +8,7 @@ use crate::store::{Journal, Key, StoreError, Table, decode_numbers, encode_numbe
 
 /// The expiry of a message that has none.
 pub const NEVER: i64 = i64::MAX;
-const FIXED_BYTES: usize = 6 * 8;
+const FIXED_BYTES: usize = 7 * 8;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -16,6 +16,8 @@ pub struct Entry {
     pub enqueued_at: i64,
     pub expires_at: i64,
     pub failed_deliveries: u32,
+    /// What the message's id is made from if it has none; the same in all its copies.
+    pub id_seed: u64,
     /// If not empty, sections that replace all of the message's own before its body.
     pub head: Bytes,
     /// The message as it was sent, unless it is in a shared record.
@@ -59,12 +61,13 @@ impl Entry {
         let Footprint { size, shared, .. } = self.footprint;
         let (enqueued_at, expires_at) = (self.enqueued_at as u64, self.expires_at as u64);
         let body = shared.map_or(0, |shared| shared.0);
-        let numbers = [enqueued_at, expires_at, self.failed_deliveries.into(), size, body, self.head.len() as u64];
+        let numbers =
+            [enqueued_at, expires_at, self.failed_deliveries.into(), self.id_seed, size, body, self.head.len() as u64];
         [numbers.map(u64::to_be_bytes).as_flattened(), &self.head, inline].concat().into()
     }
 
     pub fn decode(key: Key, record: Bytes) -> Self {
-        let [enqueued_at, expires_at, failed_deliveries, size, body, head_length] =
+        let [enqueued_at, expires_at, failed_deliveries, id_seed, size, body, head_length] =
             or_exit(decode_numbers(key, &record));
         let head_end = FIXED_BYTES.checked_add(head_length as usize).filter(|end| *end <= record.len());
         let head_end = or_exit(head_end.ok_or_else(|| StoreError::damaged(key)));
@@ -73,6 +76,7 @@ impl Entry {
             enqueued_at: enqueued_at as i64,
             expires_at: expires_at as i64,
             failed_deliveries: failed_deliveries as u32,
+            id_seed,
             head: record.slice(FIXED_BYTES..head_end),
             inline: record.slice(head_end..),
         }
@@ -108,6 +112,7 @@ impl Entry {
         let stamps = Stamps {
             sequence: self.footprint.sequence,
             enqueued_at: self.enqueued_at,
+            id_seed: self.id_seed,
             expires_at: (self.expires_at != NEVER).then_some(self.expires_at),
             locked_until,
             failed_deliveries: self.failed_deliveries,

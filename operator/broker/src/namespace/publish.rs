@@ -30,24 +30,25 @@ impl Namespace {
         }
         let (kind, ceiling) = (node.entity.id.kind(), node.entity.settings.default_message_time_to_live);
         for message in messages {
+            let id_seed = self.take_nonce();
             if kind == EntityKind::Topic {
-                let copies = self.select(id, message, ceiling);
-                self.store_copies(message, &copies, ceiling);
+                let copies = self.select(id, message, id_seed, ceiling);
+                self.store_copies(message, id_seed, &copies, ceiling);
             } else {
                 let copy = Selection { time_to_live: message.time_to_live(), ..Selection::default() };
-                self.store_copies(message, &[(id, copy)], ceiling);
+                self.store_copies(message, id_seed, &[(id, copy)], ceiling);
             }
         }
         Ok(())
     }
 
-    fn select(&mut self, topic: u64, message: &Message<'_>, ceiling: TimeSpan) -> Vec<(u64, Selection)> {
+    fn select(&mut self, topic: u64, message: &Message<'_>, id_seed: u64, ceiling: TimeSpan) -> Vec<(u64, Selection)> {
         let mut copies = Vec::new();
         let Some(counter) = self.nodes.get_mut(&topic).map(|topic| topic.queue(SubQueue::Main)) else { return copies };
         let sequence = counter.take_sequence();
         counter.save_totals(&mut self.journal);
         let time_to_live = message.time_to_live().unwrap_or(NEVER).min(ceiling.as_millis());
-        let view = RuleView { message, sequence, enqueued_at: self.now, time_to_live };
+        let view = RuleView { message, sequence, enqueued_at: self.now, id_seed, time_to_live };
         for id in &self.nodes[&topic].children {
             if let Some(subscription) = self.nodes.get(id).filter(|subscription| subscription.takes_messages()) {
                 subscription.rules.select(&view, |copy| copies.push((*id, copy)));
@@ -56,7 +57,7 @@ impl Namespace {
         copies
     }
 
-    fn store_copies(&mut self, message: &Message<'_>, copies: &[(u64, Selection)], ceiling: TimeSpan) {
+    fn store_copies(&mut self, message: &Message<'_>, id_seed: u64, copies: &[(u64, Selection)], ceiling: TimeSpan) {
         let is_shared = copies.len() > 1 || (copies.len() == 1 && message.bytes.len() > MAX_INLINE_BYTES);
         let shared = is_shared.then(|| {
             let id = self.take_id();
@@ -72,6 +73,7 @@ impl Namespace {
                 enqueued_at: self.now,
                 expires_at: if expiry > LAST_TIMESTAMP { NEVER } else { expiry },
                 failed_deliveries: 0,
+                id_seed,
                 head: if copy.edits.is_empty() { Bytes::new() } else { copy.edits.apply(&message.sections).into() },
                 inline: Bytes::new(),
             };
