@@ -44,11 +44,11 @@ impl Answer {
             }
             (_, "ScopeLocked" | "RequestDisallowedByPolicy") => (Reason::NotPermitted, "ask the subscription's owner"),
             (400 | 403 | 409, code)
-                if code.ends_with("LimitExceeded") || code.contains("Quota") || text.contains("quota") =>
+                if code.ends_with("LimitExceeded") || code.contains("Quota") || text.contains("quota exceeded") =>
             {
                 (Reason::QuotaExceeded, "remove what is unused, or ask for a higher quota")
             }
-            (400 | 409, code) if code.starts_with("NameIn") || text.contains("name is not available") => {
+            (400 | 409, code) if code.starts_with("NameIn") || says_name_is_taken(&text) => {
                 (Reason::NameConflict, "namespace names are global, so change the class's azure.nameTemplate")
             }
             (403, _) => (Reason::NotPermitted, "give Busway's identity the roles that docs/azure.md lists"),
@@ -67,6 +67,11 @@ impl Answer {
     fn explained(&self) -> String {
         self.refusal().map_or_else(|| self.to_string(), |(_, fix)| format!("{self}; {fix}"))
     }
+}
+
+/// ARM has no code of its own for this, and its wording varies.
+fn says_name_is_taken(text: &str) -> bool {
+    text.contains(" name ") && ["not available", "already in use"].iter().any(|words| text.contains(words))
 }
 
 impl Failure {
@@ -167,6 +172,9 @@ mod tests {
             (400, "PrincipalNotFound", "", "Pending"),
             (400, "RoleAssignmentLimitExceeded", "", "QuotaExceeded"),
             (400, "BadRequest", "The specified name is not available", "NameConflict"),
+            (409, "Conflict", "The namespace name 'shop' is not available", "NameConflict"),
+            (409, "Conflict", "The namespace is not available while it is updated", "Pending"),
+            (409, "Conflict", "SubCode=40901. Entity 'quota-events' is being changed", "Pending"),
             (401, "InvalidAuthenticationToken", "", "Unknown"),
             (403, "AuthorizationFailed", "", "NotPermitted"),
             (404, "ParentResourceNotFound", "", "Pending"),

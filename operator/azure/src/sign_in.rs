@@ -71,11 +71,13 @@ impl SignIn {
         // The outer errors only add a link and repeat the innermost.
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        // `azure_identity` fails to read a description that has a line break, as Entra's do, and quotes it instead.
+        let cause = cause.trim_start_matches("invalid type: string \"");
         let (cause, check) = match &self.config.proof {
-            Proof::ClientSecret(secret) => (presentable(&cause, secret.expose()), "its secret"),
+            Proof::ClientSecret(secret) => (presentable(cause, secret.expose()), "its secret"),
             Proof::FederatedTokenFile(path) => {
                 let assertion = std::fs::read_to_string(path).unwrap_or_default();
-                (presentable(&cause, assertion.trim()), "its federated credential")
+                (presentable(cause, assertion.trim()), "its federated credential")
             }
         };
         let Config { client_id, authority_host, .. } = &self.config;
