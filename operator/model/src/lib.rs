@@ -1,1 +1,30 @@
+//! What Service Bus is: names, durations, tiers, settings, filters and rights.
+//!
+//! Each rule lives here once. The reconciler, the command line and the broker all call it. No I/O.
 
+mod access;
+mod change;
+mod claim;
+mod entity;
+pub mod filter;
+mod gaps;
+pub mod name;
+mod refusal;
+mod rule;
+mod settings;
+mod settings_check;
+pub mod tier;
+mod time_span;
+
+pub use access::{Credential, Endpoint, Grant, GrantId, Principal, PrincipalType, Right, Role, Roles, Scope};
+pub use change::{Change, ObservedEntity, ObservedGrant, Snapshot};
+pub use claim::{Claim, Resource, Standing, Subject};
+pub use entity::{Counts, Entity, EntityId, EntityKind};
+pub use gaps::{azure_gaps, broker_gaps};
+pub use name::Name;
+pub use refusal::{Reason, Refusal, quoted};
+pub use rule::{Filter, Rule};
+pub use settings::{ClientAffinity, Difference, EntityStatus, Settings};
+pub use settings_check::{DURATION_RANGES, DurationRange};
+pub use tier::{NamespaceSettings, Tier};
+pub use time_span::{TimeSpan, TimeSpanError};

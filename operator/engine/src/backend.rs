@@ -1,0 +1,92 @@
+//! What the engine needs from Azure or from a broker.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use busway_model::{
+    Change, Credential, Endpoint, Entity, EntityId, GrantId, NamespaceSettings, ObservedEntity, ObservedGrant, Refusal,
+};
+
+/// One Service Bus namespace, wherever it runs. Calls may overlap, but writes under one queue or topic never do.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    async fn namespace(&self) -> Result<NamespaceState, BackendError>;
+
+    /// Every queue, topic and subscription. Called only when the namespace is ready. It may skip entries.
+    async fn list(&self, namespace: &NamespaceSettings) -> Result<Vec<ObservedEntity>, BackendError>;
+
+    /// Unlike [`Self::list`], its word that an entity is absent can be trusted.
+    async fn get(&self, id: &EntityId, namespace: &NamespaceSettings) -> Result<Option<ObservedEntity>, BackendError>;
+
+    /// The roles that the principal has on exactly this scope. `None` if there are none, or the scope is gone.
+    async fn grant(&self, id: &GrantId) -> Result<Option<ObservedGrant>, BackendError>;
+
+    /// The value of an existing key.
+    async fn key(&self, id: &GrantId) -> Result<Credential, BackendError>;
+
+    async fn apply(&self, change: &Change, context: Context<'_>) -> Outcome;
+}
+
+/// What the engine knows when it asks for a change.
+#[derive(Clone, Copy, Debug)]
+pub struct Context<'a> {
+    /// The namespace as it is, or as it is wanted while it does not exist.
+    pub namespace: &'a NamespaceSettings,
+    /// For [`Change::PutEntity`], the entity as last seen. `None` means that it is being created.
+    pub found: Option<&'a Entity>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NamespaceState {
+    Absent,
+    /// Being created, updated or deleted. The text says what is awaited.
+    Pending(String),
+    /// It may hold data, but cannot serve until it has had a [`Change::PutNamespace`]. The text says what it lacks.
+    Incomplete(String),
+    /// It exists, and is not this object's to touch.
+    Foreign(Refusal),
+    Ready {
+        settings: NamespaceSettings,
+        endpoint: Endpoint,
+        /// It needs a [`Change::PutNamespace`] for something that `settings` does not show.
+        outdated: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// Not done yet, through no fault: ask again later. A namespace change that was accepted is `Done`,
+    /// and then shows as [`NamespaceState::Pending`].
+    Pending { message: String, retry_after: Option<Duration> },
+    /// The backend said no, and changed nothing.
+    Refused(Refusal),
+    /// It may or may not have happened, or only in part.
+    Unknown(BackendError),
+}
+
+/// A call that failed. The message holds no secret: it goes into status and logs.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct BackendError {
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl BackendError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), retry_after: None }
+    }
+
+    /// `action` failed, followed by each cause of `error`.
+    pub fn caused_by(action: &str, error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut message = action.to_owned();
+        for cause in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string) {
+            // Many errors repeat their source in their own text.
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        Self::new(message)
+    }
+}

@@ -1,0 +1,45 @@
+//! What a backend is told to do, and what it reports. As JSON, these are the broker's admin API.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Counts, Credential, Entity, EntityId, Grant, GrantId, NamespaceSettings, Roles};
+
+/// One write. Making it twice is the same as making it once, and deleting what is absent succeeds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Change {
+    /// Creates or updates the namespace.
+    PutNamespace(NamespaceSettings),
+    /// With `only_if_empty`, refused while the namespace has any entity.
+    DeleteNamespace { only_if_empty: bool },
+    /// Creates or updates an entity, rules included. It never drops a message.
+    PutEntity(Box<Entity>),
+    /// With `only_if_empty`, refused while the entity holds a message or a topic has a subscription.
+    /// Its subscriptions and keys go with it.
+    DeleteEntity { id: EntityId, only_if_empty: bool },
+    /// Gives the principal exactly these roles on the scope. An existing key keeps its value.
+    PutGrant(Grant),
+    DeleteGrant(GrantId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObservedEntity {
+    /// With `entity_status` always set, and `rules` set for a subscription.
+    pub entity: Entity,
+    pub counts: Counts,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObservedGrant {
+    pub roles: Roles,
+    /// The key's value, where the backend gives it at no further cost.
+    pub key: Option<Credential>,
+}
+
+/// All that a broker holds, but for its keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// `None` until the first [`Change::PutNamespace`].
+    pub namespace: Option<NamespaceSettings>,
+    pub entities: Vec<ObservedEntity>,
+}

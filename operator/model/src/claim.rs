@@ -1,0 +1,69 @@
+//! What objects ask of a namespace: the output of resolving, and the input of planning.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Entity, EntityId, Grant, GrantId, NamespaceSettings};
+
+/// The thing in Service Bus that an object stands for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Subject {
+    Namespace,
+    Entity(EntityId),
+    Grant(GrantId),
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Namespace => f.write_str("the namespace"),
+            Self::Entity(id) => id.fmt(f),
+            Self::Grant(id) => id.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Namespace(NamespaceSettings),
+    Entity(Box<Entity>),
+    Grant(Grant),
+}
+
+impl Resource {
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::Namespace(_) => Subject::Namespace,
+            Self::Entity(entity) => Subject::Entity(entity.id.clone()),
+            Self::Grant(grant) => Subject::Grant(grant.id.clone()),
+        }
+    }
+}
+
+/// How far an object may go with something that exists already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It is the object's own.
+    Bound,
+    /// It may be taken over only if that changes nothing.
+    New,
+    /// It may be taken over and changed.
+    Overwrite,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Provide(Resource, Standing),
+    Remove { subject: Subject, only_if_empty: bool },
+}
+
+impl Claim {
+    pub fn subject(&self) -> Subject {
+        match self {
+            Self::Provide(resource, _) => resource.subject(),
+            Self::Remove { subject, .. } => subject.clone(),
+        }
+    }
+}
