@@ -16,23 +16,20 @@ def spellings(secret):
     return {secret, urllib.parse.quote_plus(secret), base64.b64encode(raw).decode(), str(list(raw))[1:-1]}
 
 
-def with_client_secret(arm, _):
-    settings = arm.settings
-    settings.pop("AZURE_FEDERATED_TOKEN_FILE", None)
-    return settings, settings["AZURE_CLIENT_SECRET"]
+def with_client_secret(arm):
+    return arm.settings, arm.settings["AZURE_CLIENT_SECRET"]
 
 
-def with_workload_identity(arm, folder):
+def with_workload_identity(arm):
     settings = arm.settings
     del settings["AZURE_CLIENT_SECRET"]
-    token = folder / "federated-token"
-    token.write_text("projected.service-account.token")
+    token = arm.files / "federated-token"
     return settings | {"AZURE_FEDERATED_TOKEN_FILE": token}, token.read_text()
 
 
 @pytest.mark.parametrize("credential", [with_client_secret, with_workload_identity])
-def test_the_trace_log_holds_no_credential(credential, busway, azure_cluster, arm, namespace_name, tmp_path):
-    settings, proof = credential(arm, tmp_path)
+def test_the_trace_log_holds_no_credential(credential, busway, azure_cluster, arm, namespace_name):
+    settings, proof = credential(arm)
     team = azure_cluster.new_namespace(namespace_name)
     objects = manifests.shop()
 
@@ -58,7 +55,7 @@ def test_the_trace_log_holds_no_credential(credential, busway, azure_cluster, ar
 
 def test_a_wrong_client_secret_is_reported_but_not_repeated(busway, azure_cluster, arm, namespace_name):
     wrong = "not-the-client-secret"
-    settings = with_client_secret(arm, None)[0] | {"AZURE_CLIENT_SECRET": wrong, "RUST_LOG": "trace"}
+    settings = arm.settings | {"AZURE_CLIENT_SECRET": wrong, "RUST_LOG": "trace"}
     team = azure_cluster.new_namespace(namespace_name)
 
     with Operator(busway, azure_cluster, settings) as operator:

@@ -2,7 +2,7 @@
 
 from support import node
 from support.azure import FakeArm
-from support.kube import POD_SECURITY, RELEASE_NAMESPACE
+from support.kube import RELEASE_NAMESPACE
 
 
 def chart_values(arm):
@@ -22,15 +22,11 @@ def chart_values(arm):
 
 def test_the_example_becomes_ready_and_a_second_pass_writes_nothing(node_cluster, binaries, folder):
     system = node_cluster.within(RELEASE_NAMESPACE)
-    with FakeArm(binaries / "fake-arm", folder, node_cluster.prefix) as arm:
+    with FakeArm(binaries / "fake-arm", folder, "--listen", node.ADDRESS, prefix=node_cluster.prefix) as arm:
         client_secret = arm.settings["AZURE_CLIENT_SECRET"]
         system.kubectl("create", "secret", "generic", "azure", f"--from-literal=clientSecret={client_secret}")
         system.kubectl("create", "configmap", "arm", f"--from-file={arm.files}/ca.crt")
-        system.install_chart(chart_values(arm) | {"replicas": 0})
-
-        # The stand-in listens on the node's loopback only.
-        system.kubectl("label", "namespace", RELEASE_NAMESPACE, f"{POD_SECURITY}-")
-        system.patch("deployment/busway", replicas=1, template={"spec": {"hostNetwork": True}})
+        system.install_chart(chart_values(arm), "--wait", "--timeout=2m")
 
         shop = node_cluster.provision_example()
         assert ".servicebus.windows.net" in shop.secret("checkout-bus")["connectionString"]

@@ -19,9 +19,9 @@ ROLE_ASSIGNMENTS = "providers/Microsoft.Authorization/roleAssignments"
 
 
 class FakeArm(Daemon):
-    def __init__(self, binary, folder, prefix=()):
+    def __init__(self, binary, folder, *flags, prefix=()):
         self.files = folder / "arm"
-        super().__init__("fake-arm", folder, *prefix, binary, "serve", "--dir", self.files, "--unthrottled")
+        super().__init__("fake-arm", folder, *prefix, binary, "serve", "--dir", self.files, "--unthrottled", *flags)
 
     def assert_serving(self):
         assert (self.files / "env").exists()

@@ -14,6 +14,8 @@ from support.kube import SCRIPTS, Kube, cluster
 from support.process import diagnosed, eventually, run
 
 SCRIPT = SCRIPTS / "node-cluster.sh"
+# Where pods reach a server on the node. It exists only inside the cluster's network namespace.
+ADDRESS = "10.244.0.1"
 IMAGE_VALUES = {"image": {"repository": images.BUSWAY_REPOSITORY, "tag": images.TAG, "pullPolicy": "Never"}}
 BROKER_POD = "pod/busway-bus-0"
 BROKER_WORKLOAD = [
