@@ -6,6 +6,8 @@ mod outbox;
 mod peer;
 mod receiving;
 mod requests;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::{io, sync::Arc, time::Duration};

@@ -13,9 +13,17 @@ use crate::namespace::Namespace;
 /// A status code and a body.
 pub type Reply = Result<(i32, Value), Error>;
 
-/// The names of a reply's status code, description and error condition. The two nodes spell them differently.
-const CBS_NAMES: [&str; 3] = ["status-code", "status-description", "error-condition"];
-const MANAGEMENT_NAMES: [&str; 3] = ["statusCode", "statusDescription", "errorCondition"];
+/// The names of a reply's application properties. The two nodes spell them differently.
+struct ReplyNames {
+    code: &'static str,
+    description: &'static str,
+    condition: Option<&'static str>,
+}
+
+/// With an error condition beside it, the Python SDK would throw the description away.
+const CBS_NAMES: ReplyNames = ReplyNames { code: "status-code", description: "status-description", condition: None };
+const MANAGEMENT_NAMES: ReplyNames =
+    ReplyNames { code: "statusCode", description: "statusDescription", condition: Some("errorCondition") };
 
 impl Peer {
     /// An error means that the request cannot be answered. One that fails is answered with its error.
@@ -74,7 +82,7 @@ impl Peer {
     }
 }
 
-fn encode_reply(request: &Sections<'_>, [code, description, condition]: [&str; 3], reply: Reply) -> Vec<u8> {
+fn encode_reply(request: &Sections<'_>, names: ReplyNames, reply: Reply) -> Vec<u8> {
     let mut message = Vec::new();
     let out = &mut Encoder::new(&mut message);
     out.described(section::PROPERTIES).list(|out| {
@@ -82,13 +90,14 @@ fn encode_reply(request: &Sections<'_>, [code, description, condition]: [&str; 3
         out.nulls(property::COUNT - property::CORRELATION_ID - 1);
     });
     out.described(section::APPLICATION_PROPERTIES).map(|out| {
-        match &reply {
-            Ok((status, _)) => out.string(code).value(&Value::Int(*status)).string(description).string("OK"),
-            Err(error) => {
-                out.string(code).value(&Value::Int(fault::status(error)));
-                out.string(description).string(&error.description).string(condition).symbol(&error.condition)
-            }
+        let (code, description) = match &reply {
+            Ok((code, _)) => (*code, "OK"),
+            Err(error) => (fault::status(error), error.description.as_str()),
         };
+        out.string(names.code).value(&Value::Int(code)).string(names.description).string(description);
+        if let (Some(name), Err(error)) = (names.condition, &reply) {
+            out.string(name).symbol(&error.condition);
+        }
     });
     out.described(section::VALUE).value(&reply.map_or(Value::Null, |(_, body)| body));
     message

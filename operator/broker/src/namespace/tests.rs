@@ -1,1 +1,296 @@
+use std::collections::BTreeMap;
+use std::sync::{Arc, atomic::Ordering};
 
+use busway_amqp::{Encoder, condition, section};
+use busway_model::{Change, Name, Settings, Tier, TimeSpan};
+use proptest::prelude::*;
+
+use super::*;
+use crate::address::SubQueue::{self, DeadLetter, Main};
+use crate::message::{Edits, Message};
+use crate::store::{Batch, FORMAT, MemoryStore, Store};
+
+const STANDARD: NamespaceSettings = NamespaceSettings::of(Tier::Standard);
+const LOCK_MILLIS: i64 = 60_000;
+
+/// A namespace with a clock and commits that move only when told to.
+struct Fixture {
+    store: Arc<MemoryStore>,
+    namespace: Namespace,
+    sealed: Option<Arc<Batch>>,
+}
+
+fn load(store: &Arc<MemoryStore>) -> Namespace {
+    Namespace::load(Journal::open(store.clone()).unwrap()).unwrap()
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let store = Arc::default();
+        let mut namespace = load(&store);
+        namespace.apply(Change::PutNamespace(STANDARD)).unwrap();
+        Self { store, namespace, sealed: None }
+    }
+
+    fn put(&mut self, id: EntityId, adjust: impl FnOnce(&mut Settings)) -> u64 {
+        let mut entity = Entity::new(id.clone(), &STANDARD);
+        adjust(&mut entity.settings);
+        self.namespace.apply(Change::PutEntity(Box::new(entity))).unwrap();
+        self.namespace.ids[&id]
+    }
+
+    fn send(&mut self, id: u64, size: usize) -> Result<(), Error> {
+        let mut message = Vec::new();
+        Encoder::new(&mut message).described(section::DATA).binary(&vec![7; size]);
+        self.namespace.publish(id, &Message::unpack(0, &message, 0)?)
+    }
+
+    fn receive(&mut self, id: u64, which: SubQueue) -> Option<(LockToken, u32)> {
+        let (nonce, now) = (self.namespace.take_nonce(), self.namespace.now);
+        let (node, journal) = self.namespace.node_mut(id).unwrap();
+        let entry = node.next(journal, which, now)?;
+        node.lock(which, entry.footprint, nonce, now);
+        assert!(entry.render(journal, None, &mut Vec::new()).ends_with(&[7]));
+        Some((LockToken { nonce, sequence: entry.footprint.sequence }, entry.failed_deliveries))
+    }
+
+    fn settle(&mut self, id: u64, which: SubQueue, token: LockToken, settlement: Settlement) -> Result<(), Error> {
+        let now = self.namespace.now;
+        let (node, journal) = self.namespace.node_mut(id).unwrap();
+        node.settle(journal, which, token, &settlement, now)
+    }
+
+    fn pass(&mut self, millis: i64) {
+        self.namespace.now += millis;
+        while self.namespace.keep_house() {
+            self.step_commit();
+        }
+    }
+
+    /// Commits the sealed batch and seals the open one.
+    fn step_commit(&mut self) {
+        if let Some(batch) = self.sealed.take() {
+            self.store.commit(&batch).unwrap();
+            self.namespace.journal.take_committed();
+        }
+        self.sealed = self.namespace.journal.seal().map(|(_, batch)| batch);
+    }
+
+    fn restart(&mut self) {
+        self.step_commit();
+        self.step_commit();
+        self.namespace = Namespace { now: self.namespace.now, ..load(&self.store) };
+    }
+
+    fn records_in(&mut self, table: Table) -> usize {
+        self.namespace.journal.scan(table.all()).count()
+    }
+
+    fn counts(&self, id: u64) -> (u64, u64) {
+        let counts = self.namespace.nodes[&id].counts();
+        (counts.active, counts.dead_letter)
+    }
+}
+
+fn queue() -> EntityId {
+    EntityId::Queue(Name::new("q"))
+}
+
+fn topic() -> EntityId {
+    EntityId::Topic(Name::new("t"))
+}
+
+fn subscription(name: &str) -> EntityId {
+    EntityId::Subscription { topic: Name::new("t"), name: Name::new(name) }
+}
+
+#[test]
+fn a_body_is_stored_once_and_goes_with_its_last_copy() {
+    let mut fixture = Fixture::new();
+    let topic = fixture.put(topic(), |_| {});
+    let [first, second] = ["a", "b"].map(|name| fixture.put(subscription(name), |_| {}));
+    fixture.send(topic, 1000).unwrap();
+    fixture.restart();
+    assert!(fixture.store.records.lock().iter().filter(|(_, record)| record.ends_with(&[7; 1000])).count() == 1);
+    for (id, bodies_left) in [(first, 1), (second, 0)] {
+        let (token, _) = fixture.receive(id, Main).unwrap();
+        fixture.settle(id, Main, token, Settlement::Complete).unwrap();
+        assert_eq!(fixture.records_in(Table::Bodies), bodies_left);
+    }
+}
+
+#[test]
+fn a_deleted_topic_leaves_no_record_even_if_the_broker_restarts_half_way() {
+    let mut fixture = Fixture::new();
+    let id = fixture.put(topic(), |_| {});
+    let [first, _] = ["a", "b"].map(|name| fixture.put(subscription(name), |_| {}));
+    (0..2_500).for_each(|_| fixture.send(id, 10).unwrap());
+    fixture.receive(first, Main).unwrap();
+    fixture.namespace.apply(Change::DeleteEntity { id: topic(), only_if_empty: false }).unwrap();
+    assert!(fixture.namespace.keep_house());
+    fixture.restart();
+    fixture.pass(0);
+    for table in [Table::Entities, Table::Totals, Table::References, Table::Bodies, Table::Entries] {
+        assert_eq!(fixture.records_in(table), 0, "{table:?}");
+    }
+}
+
+#[test]
+fn a_restart_does_not_read_the_backlog() {
+    let mut fixture = Fixture::new();
+    let id = fixture.put(queue(), |_| {});
+    (0..1_000).for_each(|_| fixture.send(id, 10).unwrap());
+    fixture.restart();
+    fixture.pass(0);
+    assert_eq!(fixture.counts(id), (1_000, 0));
+    assert!(fixture.store.scanned.load(Ordering::Relaxed) < 10);
+}
+
+#[test]
+fn expired_messages_are_dropped_or_dead_lettered_but_not_while_locked() {
+    for (dead_letters, expected) in [(false, 0), (true, 1)] {
+        let mut fixture = Fixture::new();
+        let id = fixture.put(queue(), |settings| {
+            settings.default_message_time_to_live = TimeSpan::seconds(10);
+            settings.dead_lettering_on_message_expiration = dead_letters;
+        });
+        (0..2).for_each(|_| fixture.send(id, 10).unwrap());
+        fixture.receive(id, Main).unwrap();
+        fixture.pass(9_999);
+        assert_eq!(fixture.counts(id), (2, 0));
+        fixture.pass(1);
+        assert_eq!(fixture.counts(id), (1, expected));
+        fixture.pass(LOCK_MILLIS);
+        assert_eq!(fixture.counts(id), (0, 2 * expected));
+        assert_eq!(fixture.receive(id, DeadLetter).is_some(), dead_letters);
+    }
+}
+
+#[test]
+fn a_full_entity_refuses_messages_until_one_leaves() {
+    let mut fixture = Fixture::new();
+    let id = fixture.put(queue(), |_| {});
+    fixture.namespace.nodes.get_mut(&id).unwrap().entity.settings.max_size_in_megabytes = 1;
+    (0..5).for_each(|_| fixture.send(id, 200_000).unwrap());
+    assert_eq!(fixture.send(id, 200_000).unwrap_err().condition, condition::RESOURCE_LIMIT_EXCEEDED);
+    let (token, _) = fixture.receive(id, Main).unwrap();
+    fixture.settle(id, Main, token, Settlement::Complete).unwrap();
+    fixture.send(id, 200_000).unwrap();
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let store = Arc::new(MemoryStore::default());
+    store.records.lock().insert(Key::FORMAT, encode_numbers([FORMAT + 1]));
+    assert!(matches!(Journal::open(store), Err(OpenError::NewerFormat(found)) if found == FORMAT + 1));
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Send { count: usize, size: usize },
+    Receive { dead: bool, count: usize },
+    Settle { pick: usize, how: u8 },
+    ExpireLocks,
+    Commit,
+    Restart,
+    ToggleReceiver,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        3 => (1..120usize, prop::sample::select(vec![1, 16_000, 20_000])).prop_map(|(count, size)| Step::Send { count, size }),
+        4 => (any::<bool>(), 1..40usize).prop_map(|(dead, count)| Step::Receive { dead, count }),
+        10 => (any::<usize>(), 0..4u8).prop_map(|(pick, how)| Step::Settle { pick, how }),
+        1 => Just(Step::ExpireLocks),
+        3 => Just(Step::Commit),
+        1 => Just(Step::Restart),
+        2 => Just(Step::ToggleReceiver),
+    ]
+}
+
+/// What a queue should do, with everything in memory: failed deliveries by sub-queue and sequence number.
+#[derive(Default)]
+struct Model {
+    available: [BTreeMap<u64, u32>; 2],
+    locked: Vec<(SubQueue, LockToken, u32)>,
+    sent: u64,
+}
+
+impl Model {
+    fn fail(&mut self, (which, token, failures): (SubQueue, LockToken, u32)) {
+        let which = if failures + 1 >= 2 { DeadLetter } else { which };
+        self.available[which as usize].insert(token.sequence, failures + 1);
+    }
+
+    fn count(&self, which: SubQueue) -> u64 {
+        (self.available[which as usize].len() + self.locked.iter().filter(|lock| lock.0 == which).count()) as u64
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_queue_behaves_as_if_it_were_all_in_memory(steps in prop::collection::vec(step(), 1..80)) {
+        let (mut fixture, mut model, mut has_receiver) = (Fixture::new(), Model::default(), false);
+        let id = fixture.put(queue(), |settings| settings.max_delivery_count = 2);
+        let drain = [false, true].map(|dead| Step::Receive { dead, count: 10_000 });
+        for step in steps.into_iter().chain([Step::Restart]).chain(drain) {
+            match step {
+                Step::Send { count, size } => for _ in 0..count {
+                    fixture.send(id, size).unwrap();
+                    model.sent += 1;
+                    model.available[0].insert(model.sent, 0);
+                },
+                Step::Receive { dead, count } => for _ in 0..count {
+                    let which = if dead { DeadLetter } else { Main };
+                    let received = fixture.receive(id, which);
+                    let expected = model.available[which as usize].pop_first();
+                    prop_assert_eq!(received.map(|(token, failures)| (token.sequence, failures)), expected);
+                    let Some((token, failures)) = received else { break };
+                    model.locked.push((which, token, failures));
+                },
+                Step::Settle { .. } if model.locked.is_empty() => {}
+                Step::Settle { pick, how } => {
+                    let lock @ (which, token, failures) = model.locked.swap_remove(pick % model.locked.len());
+                    let settlement = match how {
+                        0 => Settlement::Complete,
+                        1 => {
+                            model.fail(lock);
+                            Settlement::Abandon(Edits::default())
+                        }
+                        2 if which == Main => {
+                            model.available[1].insert(token.sequence, failures);
+                            Settlement::DeadLetter(Edits::dead_letter("a", "b"))
+                        }
+                        _ => {
+                            model.available[which as usize].insert(token.sequence, failures);
+                            Settlement::Release
+                        }
+                    };
+                    prop_assert_eq!(fixture.settle(id, which, token, settlement), Ok(()));
+                    prop_assert_eq!(fixture.settle(id, which, token, Settlement::Complete), Err(crate::fault::lock_lost()));
+                }
+                Step::ExpireLocks => {
+                    fixture.pass(LOCK_MILLIS);
+                    std::mem::take(&mut model.locked).into_iter().for_each(|lock| model.fail(lock));
+                }
+                Step::Commit => fixture.step_commit(),
+                Step::Restart => {
+                    fixture.restart();
+                    has_receiver = false;
+                    for (which, token, failures) in std::mem::take(&mut model.locked) {
+                        model.available[which as usize].insert(token.sequence, failures);
+                    }
+                }
+                Step::ToggleReceiver => {
+                    has_receiver = !has_receiver;
+                    let queues = &mut fixture.namespace.nodes.get_mut(&id).unwrap().queues;
+                    queues.iter_mut().for_each(if has_receiver { Queue::add_receiver } else { Queue::remove_receiver });
+                }
+            }
+            prop_assert_eq!(fixture.counts(id), (model.count(Main), model.count(DeadLetter)));
+            prop_assert!(fixture.namespace.nodes[&id].queues.iter().all(|queue| queue.window_bytes() <= queue::WINDOW_BYTES));
+        }
+    }
+}

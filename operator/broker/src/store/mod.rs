@@ -2,6 +2,8 @@
 
 mod fjall;
 mod journal;
+#[cfg(test)]
+mod memory;
 
 use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 
@@ -9,6 +11,8 @@ use bytes::{Buf, Bytes};
 
 pub use self::fjall::FjallStore;
 pub use journal::{Journal, Ticket};
+#[cfg(test)]
+pub use memory::MemoryStore;
 
 /// The version of the records. It rises whenever an older broker would misread them.
 pub const FORMAT: u64 = 1;

@@ -1,0 +1,41 @@
+//! A store for tests, which counts what is read and whose commits can be held up.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::{Batch, Key, Records, Store, StoreError};
+
+#[derive(Default)]
+pub struct MemoryStore {
+    pub records: Mutex<BTreeMap<Key, Bytes>>,
+    pub scanned: AtomicUsize,
+    /// Commits wait while this is held.
+    pub gate: Mutex<()>,
+}
+
+impl Store for MemoryStore {
+    fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
+        let _open = self.gate.lock();
+        let mut records = self.records.lock();
+        for (key, value) in batch {
+            match value {
+                Some(value) => records.insert(*key, value.clone()),
+                None => records.remove(key),
+            };
+        }
+        Ok(())
+    }
+
+    fn get(&self, key: Key) -> Result<Option<Bytes>, StoreError> {
+        Ok(self.records.lock().get(&key).cloned())
+    }
+
+    fn scan(&self, range: RangeInclusive<Key>) -> Records<'_> {
+        let records: Vec<_> = self.records.lock().range(range).map(|(key, value)| Ok((*key, value.clone()))).collect();
+        Box::new(records.into_iter().inspect(|_| _ = self.scanned.fetch_add(1, Ordering::Relaxed)))
+    }
+}

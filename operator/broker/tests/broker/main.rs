@@ -1,0 +1,9 @@
+//! A real broker on loopback, with fe2o3-amqp as an independent client.
+
+mod access;
+mod admin;
+mod harness;
+mod lifecycle;
+mod queues;
+mod topics;
+mod wire;
