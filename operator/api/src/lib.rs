@@ -1,1 +1,25 @@
+//! Busway's Kubernetes objects, and how they resolve to claims on a Service Bus namespace. No I/O.
+//!
+//! [`Object`]s go into a [`Catalog`]. A [`Family`] is one ServiceBusNamespace with all that hangs on it,
+//! and [`resolve`] gives a [`Decision`] for each of its members.
 
+mod binding;
+mod catalog;
+pub mod crd;
+mod identifier;
+mod kind;
+mod object;
+pub mod reference;
+mod resolve;
+mod secret;
+mod shape;
+pub mod spec;
+pub mod status;
+
+pub use binding::{AzureAddress, Binding, Home, Place};
+pub use catalog::{Catalog, Family};
+pub use kind::{API_VERSION, GROUP, Kind, ObjectRef, VERSION};
+pub use object::{Object, Spec, annotation};
+pub use resolve::{Decision, Placement, Resolution, Resolved, Target, check_class, place, resolve};
+pub use secret::secret_data;
+pub use shape::suggestion;

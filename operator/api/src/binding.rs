@@ -1,0 +1,107 @@
+//! What an object stands for, recorded on it before the first remote write.
+//!
+//! Tenants can edit annotations, so a binding is never authority. It names a ServiceBusNamespace in the object's
+//! own Kubernetes namespace, and an Azure address counts only if the owner tag there agrees.
+
+use std::fmt;
+
+use busway_model::{EntityId, Principal, Refusal, Subject, name};
+use serde::{Deserialize, Serialize};
+
+use crate::identifier::{check_guid, check_object_name, check_resource_group};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    #[serde(flatten)]
+    pub home: Home,
+    pub subject: Subject,
+}
+
+/// Enough to reach a namespace after its object is gone, so that access can still be revoked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Home {
+    /// The ServiceBusNamespace's metadata.name.
+    pub bus: String,
+    pub class: String,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Place {
+    InCluster,
+    Azure(AzureAddress),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureAddress {
+    pub subscription_id: String,
+    pub resource_group: String,
+    pub name: String,
+}
+
+impl Binding {
+    /// `None` for text that Busway cannot have written. Its names go into URLs, so they are checked again.
+    pub fn parse(text: &str) -> Option<Self> {
+        let binding: Self = serde_json::from_str(text).ok()?;
+        let place_is_sound = match &binding.home.place {
+            Place::InCluster => true,
+            Place::Azure(address) => address.check("").is_ok(),
+        };
+        let subject_is_sound = match &binding.subject {
+            Subject::Namespace => true,
+            Subject::Entity(id) => is_sound(id),
+            Subject::Grant(id) => {
+                id.scope.entity().is_none_or(is_sound)
+                    && match &id.principal {
+                        Principal::Key(key) => name::SEGMENT.check("", key.as_str()).is_ok(),
+                        Principal::Entra { object_id } => check_guid("", object_id).is_ok(),
+                    }
+            }
+        };
+        let bus_is_sound = check_object_name("", &binding.home.bus).is_ok();
+        (place_is_sound && subject_is_sound && bus_is_sound).then_some(binding)
+    }
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+fn is_sound(id: &EntityId) -> bool {
+    name::PATH.check("", id.path().as_str()).is_ok()
+        && !matches!(id, EntityId::Subscription { name, .. } if name::SEGMENT.check("", name.as_str()).is_err())
+}
+
+impl AzureAddress {
+    /// Reads `/subscriptions/…/resourceGroups/…/providers/Microsoft.ServiceBus/namespaces/…`.
+    pub(crate) fn from_arm_id(id: &str) -> Option<Self> {
+        let ["", subscriptions, subscription, groups, group, providers, provider, namespaces, name] =
+            id.split('/').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let shape = [subscriptions, groups, providers, provider, namespaces].join("/");
+        shape.eq_ignore_ascii_case("subscriptions/resourceGroups/providers/Microsoft.ServiceBus/namespaces").then(|| {
+            Self::new(subscription, group, name)
+        })
+    }
+
+    /// Azure ignores case in all three.
+    pub(crate) fn new(subscription_id: &str, resource_group: &str, name: &str) -> Self {
+        Self {
+            subscription_id: subscription_id.to_lowercase(),
+            resource_group: resource_group.to_lowercase(),
+            name: name.to_lowercase(),
+        }
+    }
+
+    pub(crate) fn check(&self, field: &str) -> Result<(), Refusal> {
+        check_guid(field, &self.subscription_id)?;
+        check_resource_group(field, &self.resource_group)?;
+        name::NAMESPACE.check(field, &self.name)
+    }
+}

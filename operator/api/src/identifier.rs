@@ -1,0 +1,35 @@
+//! The forms of Kubernetes and Azure identifiers. Service Bus names are in the model.
+
+use busway_model::{Refusal, quoted};
+
+fn require(holds: bool, field: &str, text: &str, fault: &str) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(Refusal::invalid(format!("{field} {} {fault}", quoted(text)))) }
+}
+
+pub(crate) fn check_guid(field: &str, text: &str) -> Result<(), Refusal> {
+    let holds = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    require(holds, field, text, "is not a GUID: write it like 00000000-0000-0000-0000-000000000000")
+}
+
+pub(crate) fn check_resource_group(field: &str, text: &str) -> Result<(), Refusal> {
+    let holds = (1..=90).contains(&text.chars().count())
+        && text.chars().all(|c| c.is_alphanumeric() || "-_().".contains(c))
+        && !text.ends_with('.');
+    require(holds, field, text, "is not a resource group: use up to 90 letters, digits and -_(). with no full stop last")
+}
+
+fn is_dns_label(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    !text.is_empty() && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+/// The API server's rule. Without a cluster nothing else checks it, and these names become folders.
+pub(crate) fn check_object_name(field: &str, text: &str) -> Result<(), Refusal> {
+    let fault = "is not a Kubernetes name: use up to 253 lower-case letters, digits, - and . with a letter or digit at each end";
+    require(text.len() <= 253 && text.split('.').all(is_dns_label), field, text, fault)
+}
+
+pub(crate) fn check_namespace_name(field: &str, text: &str) -> Result<(), Refusal> {
+    let fault = "is not a Kubernetes namespace: use up to 63 lower-case letters, digits and - with a letter or digit at each end";
+    require(text.len() <= 63 && is_dns_label(text), field, text, fault)
+}

@@ -1,0 +1,110 @@
+//! The rules for a class, and the Azure names that it gives.
+
+use busway_model::{Refusal, name, quoted};
+
+use crate::{
+    AzureAddress, Object, ObjectRef, Spec,
+    identifier::{check_guid, check_resource_group},
+    spec::{AzureClass, refuse_reserved},
+};
+
+const DEFAULT_TEMPLATE: &str = "{namespace}-{name}-{hash}";
+
+/// Every fault in a ServiceBusClass.
+pub fn check_class(class: &Object) -> Vec<Refusal> {
+    let mut faults = class.faults.clone();
+    let Spec::Class(spec) = &class.spec else { return faults };
+    if spec.azure.is_some() == spec.in_cluster.is_some() && faults.is_empty() {
+        faults.push(Refusal::invalid("a class needs exactly one backend: set either spec.azure or spec.inCluster (which may be {})"));
+    }
+    if let Some(azure) = &spec.azure {
+        faults.extend(check_azure(azure));
+        let reserved = [
+            ("credentials", &azure.credentials),
+            ("cloud", &azure.cloud),
+            ("tags", &azure.tags),
+            ("network", &azure.network),
+            ("identity", &azure.identity),
+            ("encryption", &azure.encryption),
+        ];
+        faults.extend(refuse_reserved("spec.azure", &reserved));
+    }
+    if let Some(broker) = &spec.in_cluster {
+        let reserved = [("tls", &broker.tls), ("scheduling", &broker.scheduling), ("postgres", &broker.postgres), ("replicas", &broker.replicas)];
+        faults.extend(refuse_reserved("spec.inCluster", &reserved));
+    }
+    if let Some(policy) = &spec.policy {
+        let reserved = [
+            ("namespaceSelector", &policy.namespace_selector),
+            ("maxNamespaces", &policy.max_namespaces),
+            ("maxMessagingUnits", &policy.max_messaging_units),
+            ("maxEntities", &policy.max_entities),
+        ];
+        faults.extend(refuse_reserved("spec.policy", &reserved));
+    }
+    faults
+}
+
+fn check_azure(azure: &AzureClass) -> Vec<Refusal> {
+    let mut faults = Vec::new();
+    faults.extend(check_guid("spec.azure.subscriptionId", &azure.subscription_id).err());
+    faults.extend(check_resource_group("spec.azure.resourceGroup", &azure.resource_group).err());
+    faults.extend(name::SEGMENT.check("spec.azure.ownerId", &azure.owner_id).err());
+    if azure.location.is_empty() || !azure.location.chars().all(|c| c.is_ascii_alphanumeric() || c == ' ') {
+        let location = quoted(&azure.location);
+        faults.push(Refusal::invalid(format!("spec.azure.location {location} is not a region: write it like westeurope")));
+    }
+    if let Some(template) = &azure.name_template
+        && !fill(template, "", "", "").chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    {
+        let fix = "use only letters, digits, - and the placeholders {namespace}, {name} and {hash}";
+        faults.push(Refusal::invalid(format!("spec.azure.nameTemplate {} cannot give a name: {fix}", quoted(template))));
+    }
+    for (object, target) in azure.adopt.iter().flatten() {
+        let field = format!("spec.azure.adopt[{}]", quoted(object));
+        if object.split('/').count() != 2 {
+            faults.push(Refusal::invalid(format!("{field} does not name an object: write it as namespace/name")));
+        }
+        faults.extend(adopted_address(azure, target).check(&field).err());
+    }
+    faults
+}
+
+fn adopted_address(azure: &AzureClass, target: &str) -> AzureAddress {
+    AzureAddress::from_arm_id(target).unwrap_or_else(|| AzureAddress::new(&azure.subscription_id, &azure.resource_group, target))
+}
+
+/// The existing namespace that the class gives to `bus`.
+pub(super) fn adopted(azure: &AzureClass, bus: &ObjectRef) -> Option<AzureAddress> {
+    Some(adopted_address(azure, azure.adopt.as_ref()?.get(&format!("{}/{}", bus.namespace, bus.name))?))
+}
+
+/// Where a new namespace for `bus` goes. It depends on nothing that a rebuilt cluster would lose.
+pub(super) fn templated(azure: &AzureClass, bus: &ObjectRef) -> AzureAddress {
+    let template = azure.name_template.as_deref().unwrap_or(DEFAULT_TEMPLATE);
+    let hash = name::digest(&[&azure.owner_id, &bus.namespace, &bus.name], 4);
+    let (mut namespace, mut name) = (bus.namespace.clone(), bus.name.replace('.', "-"));
+    if azure.name_template.is_none() && namespace.starts_with(|c: char| c.is_ascii_digit()) {
+        namespace.insert_str(0, "sb");
+    }
+    // Without the hash, two names that were cut could become one.
+    while template.contains("{hash}") && fill(template, &namespace, &name, &hash).len() > name::NAMESPACE.longest {
+        let longer = if name.len() >= namespace.len() { &mut name } else { &mut namespace };
+        if longer.pop().is_none() {
+            break;
+        }
+    }
+    let filled = fill(template, namespace.trim_end_matches('-'), name.trim_end_matches('-'), &hash);
+    AzureAddress::new(&azure.subscription_id, &azure.resource_group, &filled)
+}
+
+fn fill(template: &str, namespace: &str, name: &str, hash: &str) -> String {
+    template.replace("{namespace}", namespace).replace("{name}", name).replace("{hash}", hash)
+}
+
+/// The value of the tag that marks an Azure namespace as this object's.
+pub(super) fn owner_tag(azure: &AzureClass, bus: &ObjectRef) -> String {
+    const LONGEST_TAG: usize = 256;
+    let tag = format!("{}/{}/{}", azure.owner_id, bus.namespace, bus.name);
+    if tag.len() <= LONGEST_TAG { tag } else { name::cut_to_fit(&tag, &name::digest(&[&tag], 16), LONGEST_TAG) }
+}

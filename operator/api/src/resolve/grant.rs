@@ -1,0 +1,86 @@
+//! From a RoleAssignment to the grant that it asks for.
+
+use busway_model::{Grant, GrantId, Name, Principal, Reason, Refusal, Roles, Scope, name};
+
+use super::{Resolver, Target};
+use crate::{
+    Kind, Object, ObjectRef,
+    identifier::{check_guid, check_object_name},
+    spec::{PrincipalKind, PrincipalSpec, RoleAssignmentSpec, ScopeKind, refuse_reserved},
+};
+
+impl Resolver<'_> {
+    pub(super) fn grant(&self, object: &Object, spec: &RoleAssignmentSpec, faults: &mut Vec<Refusal>) -> Option<Grant> {
+        if spec.roles.is_empty() {
+            faults.push(Refusal::invalid("spec.roles is empty: list Sender, Receiver or Owner"));
+        }
+        faults.extend(spec.secret_name.iter().filter_map(|name| check_object_name("spec.secretName", name).err()));
+        let principal = principal(&object.id, spec, faults);
+        faults.extend(principal.as_ref().and_then(|principal| self.check_permitted(principal).err()));
+        let scope = self.scope(object).map_err(|refusal| faults.push(refusal)).ok();
+
+        let (scope, principal) = (scope?, principal?);
+        let roles = Roles::from_iter(spec.roles.iter().copied());
+        let roles = if matches!(principal, Principal::Key(_)) { roles.reduced() } else { roles };
+        let principal_type = spec.principal.entra.as_ref().map(|entra| entra.r#type);
+        Some(Grant { id: GrantId { scope, principal }, roles, principal_type })
+    }
+
+    fn scope(&self, object: &Object) -> Result<Scope, Refusal> {
+        self.check_lineage(object)?;
+        let target = self.parent(object)?;
+        if target.id.kind == Kind::ServiceBusNamespace { Ok(Scope::Namespace) } else { self.entity_id(target).map(Scope::Entity) }
+    }
+
+    fn check_permitted(&self, principal: &Principal) -> Result<(), Refusal> {
+        let Ok(placement) = &self.placement else { return Ok(()) };
+        let (kind, field) = match principal {
+            Principal::Key(_) => (PrincipalKind::SharedAccessKey, "sharedAccessKey"),
+            Principal::Entra { .. } => (PrincipalKind::Entra, "entra"),
+        };
+        if kind == PrincipalKind::Entra && matches!(placement.target, Target::InCluster(_)) {
+            let message = "spec.principal.entra works only on Azure: use an Azure class, or a sharedAccessKey";
+            return Err(Refusal::new(Reason::Unsupported, message));
+        }
+        if placement.spec.allows_principal(kind) {
+            return Ok(());
+        }
+        let fix = format!("use another kind, or have {field} listed in its spec.policy.principals");
+        Err(Refusal::new(Reason::NotPermitted, format!("{} does not allow spec.principal.{field}: {fix}", placement.class.id)))
+    }
+}
+
+fn principal(id: &ObjectRef, spec: &RoleAssignmentSpec, faults: &mut Vec<Refusal>) -> Option<Principal> {
+    match &spec.principal {
+        PrincipalSpec { shared_access_key: Some(key), entra: None, service_account: None } => {
+            if spec.scope.kind == ScopeKind::Subscription {
+                faults.push(Refusal::invalid(
+                    "spec.scope is a Subscription, and Service Bus has no keys on subscriptions: use a serviceAccount \
+                     principal, or forward the subscription to a Queue and put the key on that",
+                ));
+            }
+            let reserved = [("keyName", &key.key_name), ("rotation", &key.rotation), ("rotateEvery", &key.rotate_every)];
+            faults.extend(refuse_reserved("spec.principal.sharedAccessKey", &reserved));
+            Some(Principal::Key(key_name(id)))
+        }
+        PrincipalSpec { shared_access_key: None, entra: Some(entra), service_account: None } => {
+            faults.extend(check_guid("spec.principal.entra.objectId", &entra.object_id).err());
+            Some(Principal::Entra { object_id: entra.object_id.to_ascii_lowercase() })
+        }
+        PrincipalSpec { shared_access_key: None, entra: None, service_account: account @ Some(_) } => {
+            faults.extend(refuse_reserved("spec.principal", &[("serviceAccount", account)]));
+            None
+        }
+        _ => {
+            let fix = "set either sharedAccessKey (as {}), entra or serviceAccount";
+            faults.push(Refusal::invalid(format!("spec.principal needs exactly one kind of principal: {fix}")));
+            None
+        }
+    }
+}
+
+/// The same in every cluster, so that a rebuilt one finds its keys again.
+fn key_name(id: &ObjectRef) -> Name {
+    let hash = name::digest(&[&id.namespace, &id.name], 6);
+    Name::new(&name::cut_to_fit(&format!("busway-{}-{}", id.namespace, id.name), &hash, name::SEGMENT.longest))
+}

@@ -1,0 +1,219 @@
+//! From objects to claims: every rule that needs no backend.
+
+mod class;
+mod deletion;
+mod entity;
+mod grant;
+mod placement;
+mod rivalry;
+
+use std::sync::Arc;
+
+use busway_model::{
+    Claim, EntityId, NamespaceSettings, Reason, Refusal, Resource, Standing, Subject, azure_gaps, broker_gaps,
+};
+pub use class::check_class;
+pub use placement::{Placement, Target, place};
+
+use crate::{Family, Kind, Object, ObjectRef, Spec, annotation, spec::refuse_reserved};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// Ask the backend. Once a removal is done, the object is released.
+    Claim(Claim),
+    /// Touch nothing. There is at least one fault.
+    Refused(Vec<Refusal>),
+    /// Touch nothing, though another backend would take it.
+    BeyondBackend(Vec<Refusal>),
+    /// Drop the binding and the finalizer, and leave the backend alone.
+    Release,
+}
+
+impl Decision {
+    pub fn faults(&self) -> &[Refusal] {
+        match self {
+            Self::Refused(faults) | Self::BeyondBackend(faults) => faults,
+            Self::Claim(_) | Self::Release => &[],
+        }
+    }
+
+    fn refused(reason: Reason, message: String) -> Self {
+        Self::Refused(vec![Refusal::new(reason, message)])
+    }
+
+    fn resource(&self) -> Option<&Resource> {
+        match self {
+            Self::Claim(Claim::Provide(resource, _)) => Some(resource),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    pub object: Arc<Object>,
+    /// What the object stands for, where its references tell.
+    pub subject: Option<Subject>,
+    pub decision: Decision,
+}
+
+#[derive(Clone, Debug)]
+pub struct Resolution {
+    /// One for each member, with those that win a rivalry first.
+    pub objects: Vec<Resolved>,
+    /// Until the ServiceBusNamespace is bound, nothing may be made in what it would stand for.
+    pub namespace_is_bound: bool,
+}
+
+/// Decides on each member of `family`.
+///
+/// `in_force` is the namespace as the backend has it. Entities are held to that, not to a tier that is only asked for.
+pub fn resolve(family: &Family, in_force: Option<NamespaceSettings>) -> Resolution {
+    let bus = family.known.get(&family.root).filter(|root| root.id.kind == Kind::ServiceBusNamespace);
+    let asked = bus.and_then(|bus| match &bus.spec {
+        Spec::Namespace(spec) => Some(spec.settings()),
+        _ => None,
+    });
+    let resolver = Resolver { family, placement: place(family), bus: bus.map(Arc::as_ref), asked, in_force };
+    let mut objects: Vec<Resolved> = family.members.iter().map(|object| resolver.decide(object)).collect();
+    rivalry::settle_names(family, &mut objects);
+    rivalry::hand_over(&mut objects);
+    if let Some(namespace) = in_force.or(asked) {
+        rivalry::enforce_counts(&namespace, &mut objects);
+    }
+    objects.iter_mut().for_each(|resolved| resolver.hold_back(resolved));
+    Resolution { objects, namespace_is_bound: bus.is_some_and(|bus| resolver.is_bound(bus, &Subject::Namespace)) }
+}
+
+struct Resolver<'a> {
+    family: &'a Family,
+    placement: Result<Placement, Refusal>,
+    bus: Option<&'a Object>,
+    asked: Option<NamespaceSettings>,
+    in_force: Option<NamespaceSettings>,
+}
+
+impl Resolver<'_> {
+    fn decide(&self, object: &Arc<Object>) -> Resolved {
+        let bound_to = object.binding.as_ref().map(|binding| binding.subject.clone());
+        if object.deleting {
+            return Resolved { object: object.clone(), subject: bound_to, decision: self.deletion(object) };
+        }
+        let mut faults = object.faults.clone();
+        let resource = match &object.spec {
+            Spec::Namespace(_) => self.namespace(object, &mut faults),
+            Spec::RoleAssignment(spec) => self.grant(object, spec, &mut faults).map(Resource::Grant),
+            Spec::Queue(_) | Spec::Topic(_) | Spec::Subscription(_) => {
+                self.entity(object, &mut faults).map(|entity| Resource::Entity(Box::new(entity)))
+            }
+            Spec::Class(_) | Spec::Unreadable => None,
+        };
+        let subject = resource.as_ref().map(Resource::subject);
+        let decision = match resource {
+            Some(resource) if faults.is_empty() => self.claim(object, resource),
+            _ => Decision::Refused(faults),
+        };
+        Resolved { object: object.clone(), subject: bound_to.or(subject), decision }
+    }
+
+    fn claim(&self, object: &Object, resource: Resource) -> Decision {
+        let subject = resource.subject();
+        let bus = self.lineage(object).last().map(|top| &top.id);
+        let moved = |binding: &&crate::Binding| binding.subject != subject || bus != Some(&self.family.root);
+        match object.binding.as_ref().filter(moved).map(|binding| binding.subject.clone()) {
+            Some(old @ Subject::Grant(_)) => Decision::Claim(Claim::Remove { subject: old, only_if_empty: false }),
+            Some(old) => {
+                let fix = "restore the name and the references, or declare a new object";
+                Decision::refused(Reason::Immutable, format!("this object stands for {old} in {}: {fix}", self.family.root))
+            }
+            None if self.is_bound(object, &subject) => Decision::Claim(Claim::Provide(resource, Standing::Bound)),
+            None if object.overwrite => Decision::Claim(Claim::Provide(resource, Standing::Overwrite)),
+            None => Decision::Claim(Claim::Provide(resource, Standing::New)),
+        }
+    }
+
+    fn is_bound(&self, object: &Object, subject: &Subject) -> bool {
+        let (Some(binding), Ok(placement)) = (&object.binding, &self.placement) else { return false };
+        binding.subject == *subject && binding.home == placement.home
+    }
+
+    fn namespace(&self, object: &Object, faults: &mut Vec<Refusal>) -> Option<Resource> {
+        let Spec::Namespace(spec) = &object.spec else { return None };
+        let settings = spec.settings();
+        faults.extend(settings.check());
+        faults.extend(refuse_reserved("spec", &[("guests", &spec.guests)]));
+        match &self.placement {
+            Ok(placement) => faults.extend(placement.admit(object, spec)),
+            Err(refusal) => faults.push(refusal.clone()),
+        }
+        Some(Resource::Namespace(settings))
+    }
+
+    /// The object and its ancestors, as far as they exist in its own Kubernetes namespace.
+    fn lineage<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Object> {
+        std::iter::successors(Some(object), |object| self.parent(object).ok())
+    }
+
+    fn parent(&self, object: &Object) -> Result<&Object, Refusal> {
+        let Some((field, parent)) = object.reference() else {
+            return Err(Refusal::waiting(format!("{} cannot be read: correct it first", object.id)));
+        };
+        if parent.namespace != object.id.namespace {
+            let message = format!(
+                "spec.{field}.namespace of {} names another Kubernetes namespace, and guests are not supported yet: \
+                 declare the object beside its {}",
+                object.id, parent.kind
+            );
+            return Err(Refusal::new(Reason::Unsupported, message));
+        }
+        self.family.known.get(&parent).map(Arc::as_ref).ok_or_else(|| missing(&object.id, field, &parent))
+    }
+
+    /// Fails unless the references from `object` lead to a ServiceBusNamespace.
+    fn check_lineage(&self, object: &Object) -> Result<(), Refusal> {
+        if object.id.kind == Kind::ServiceBusNamespace { Ok(()) } else { self.check_lineage(self.parent(object)?) }
+    }
+
+    /// Stops a claim that the backend cannot honour, or that is paused. Revocations go ahead.
+    fn hold_back(&self, resolved: &mut Resolved) {
+        if let (Some(Resource::Entity(entity)), Ok(placement)) = (resolved.decision.resource(), &self.placement) {
+            let gaps = match placement.target {
+                Target::InCluster(_) => broker_gaps(entity),
+                Target::Azure { .. } => azure_gaps(entity),
+            };
+            if !gaps.is_empty() {
+                resolved.decision = Decision::BeyondBackend(gaps);
+            }
+        }
+        let paused = [Some(resolved.object.as_ref()), self.bus].into_iter().flatten().find(|object| object.paused);
+        match (&resolved.decision, paused) {
+            (Decision::Claim(Claim::Remove { subject: Subject::Grant(_), .. }), _) => {}
+            (Decision::Claim(_), Some(paused)) if !self.family.terminating => {
+                let message = format!("{} is paused: remove its annotation {}", paused.id, annotation::PAUSED);
+                resolved.decision = Decision::refused(Reason::Paused, message);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn missing(from: &ObjectRef, field: &str, parent: &ObjectRef) -> Refusal {
+    Refusal::waiting(format!("{parent} does not exist: declare it, or correct spec.{field} of {from}"))
+}
+
+impl Resolution {
+    pub fn claims(&self) -> impl Iterator<Item = (&Resolved, &Claim)> {
+        self.objects.iter().filter_map(|resolved| match &resolved.decision {
+            Decision::Claim(claim) => Some((resolved, claim)),
+            _ => None,
+        })
+    }
+
+    /// The queues and topics that objects stand for.
+    pub fn declared_paths(&self) -> impl Iterator<Item = &busway_model::Name> {
+        self.objects.iter().filter_map(|resolved| match &resolved.subject {
+            Some(Subject::Entity(EntityId::Queue(name) | EntityId::Topic(name))) => Some(name),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,127 @@
+use std::collections::BTreeMap;
+
+use busway_model::Tier;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DeletionPolicy, Reserved};
+use crate::status::Status;
+
+/// Exactly one of azure and inCluster, and what tenants may ask for there.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "busway.dev", version = "v1alpha1", kind = "ServiceBusClass", status = "Status", shortname = "sbclass")]
+#[kube(doc = "Where Service Bus namespaces go and what they may be. It belongs to the platform team.")]
+#[serde(rename_all = "camelCase")]
+pub struct ClassSpec {
+    /// Provision namespaces on Azure.
+    pub azure: Option<AzureClass>,
+    /// Run a broker in the cluster for each namespace.
+    pub in_cluster: Option<InClusterClass>,
+    /// What deleting an object does, unless the object or its parent says otherwise. Default: DeleteIfEmpty.
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// Limits on what tenants may ask for.
+    pub policy: Option<Policy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureClass {
+    /// The Azure subscription's GUID.
+    pub subscription_id: String,
+    /// An existing resource group, where new namespaces go.
+    pub resource_group: String,
+    /// The region for new namespaces, such as westeurope.
+    pub location: String,
+    /// Identifies this installation in owner tags and in {hash}. Keep it when you rebuild the cluster, and give each cluster its own.
+    pub owner_id: String,
+    /// The Azure name of a new namespace, from {namespace}, {name} and {hash}. With {hash}, it is cut to fit 50 characters. Default: "{namespace}-{name}-{hash}".
+    pub name_template: Option<String>,
+    /// Maps an object, as "namespace/name", to the existing Azure namespace (its name or ARM id) that it stands for.
+    pub adopt: Option<BTreeMap<String, String>>,
+    /// Not supported yet: the operator's own credential is used.
+    pub credentials: Option<Reserved>,
+    /// Not supported yet.
+    pub cloud: Option<Reserved>,
+    /// Not supported yet.
+    pub tags: Option<Reserved>,
+    /// Not supported yet.
+    pub network: Option<Reserved>,
+    /// Not supported yet.
+    pub identity: Option<Reserved>,
+    /// Not supported yet.
+    pub encryption: Option<Reserved>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InClusterClass {
+    /// Each broker's volume.
+    pub storage: Option<Storage>,
+    /// Also serve without TLS, on port 5672, and point connection strings there. Default: false.
+    pub plaintext: Option<bool>,
+    /// The broker container's resources. Default: requests of 10m CPU and 64Mi memory, and no limits.
+    pub resources: Option<Resources>,
+    /// Not supported yet: each broker gets a certificate from a CA of its own.
+    pub tls: Option<Reserved>,
+    /// Not supported yet.
+    pub scheduling: Option<Reserved>,
+    /// Not supported yet.
+    pub postgres: Option<Reserved>,
+    /// Not supported yet: a broker is one pod.
+    pub replicas: Option<Reserved>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Storage {
+    /// The size of a new volume. Default: 10Gi.
+    #[schemars(pattern(r"^[0-9]+(\.[0-9]+)?[KMGTP]i?$"))]
+    pub size: Option<String>,
+    /// The StorageClass of a new volume. Default: the cluster's default.
+    pub class_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Resources {
+    /// As in a pod, with each quantity as a string.
+    pub requests: Option<BTreeMap<String, String>>,
+    /// As in a pod, with each quantity as a string.
+    pub limits: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    /// The tiers that namespaces may have. Default: all.
+    pub tiers: Option<Vec<Tier>>,
+    /// The kinds of principal that may be given roles. Default: all but entra.
+    pub principals: Option<Vec<PrincipalKind>>,
+    /// Not supported yet.
+    pub namespace_selector: Option<Reserved>,
+    /// Not supported yet.
+    pub max_namespaces: Option<Reserved>,
+    /// Not supported yet.
+    pub max_messaging_units: Option<Reserved>,
+    /// Not supported yet.
+    pub max_entities: Option<Reserved>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum PrincipalKind {
+    SharedAccessKey,
+    ServiceAccount,
+    Entra,
+}
+
+impl ClassSpec {
+    pub fn allows_tier(&self, tier: Tier) -> bool {
+        self.policy.as_ref().and_then(|policy| policy.tiers.as_ref()).is_none_or(|tiers| tiers.contains(&tier))
+    }
+
+    pub fn allows_principal(&self, kind: PrincipalKind) -> bool {
+        let listed = self.policy.as_ref().and_then(|policy| policy.principals.as_ref());
+        listed.map_or(kind != PrincipalKind::Entra, |kinds| kinds.contains(&kind))
+    }
+}
