@@ -1,6 +1,21 @@
-//! Brings one Service Bus namespace to the state that is wanted. No Kubernetes.
+//! Brings one Service Bus namespace to the state that is claimed. No Kubernetes.
+//!
+//! [`Planner`] says what comes next for each claim, given what was [`Observed`]. [`Reconciler`] carries that out
+//! on a [`Backend`], and plans again until nothing is left or its time is up.
 
 mod backend;
+mod broker_client;
+mod execute;
+mod observed;
+mod plan;
+mod reconciler;
+mod retry;
 
 pub use backend::{Backend, BackendError, Context, NamespaceState, Outcome};
+pub use broker_client::BrokerClient;
 pub use busway_model::Endpoint;
+pub use execute::{Applied, Ledger, LedgerError};
+pub use observed::Observed;
+pub use plan::{Next, Planner};
+pub use reconciler::{Progress, Reconciler, Report};
+pub use retry::backoff;

@@ -15,6 +15,17 @@ pub enum Subject {
     Grant(GrantId),
 }
 
+impl Subject {
+    /// The entity that it is, or that it gives access to.
+    pub fn entity(&self) -> Option<&EntityId> {
+        match self {
+            Self::Namespace => None,
+            Self::Entity(id) => Some(id),
+            Self::Grant(id) => id.scope.entity(),
+        }
+    }
+}
+
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

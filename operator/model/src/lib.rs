@@ -22,7 +22,7 @@ pub use claim::{Claim, Resource, Standing, Subject};
 pub use entity::{Counts, Entity, EntityId, EntityKind};
 pub use gaps::{azure_gaps, broker_gaps};
 pub use name::Name;
-pub use refusal::{Reason, Refusal, quoted};
+pub use refusal::{Reason, Refusal, list, quoted};
 pub use rule::{Filter, Rule};
 pub use settings::{ClientAffinity, Difference, EntityStatus, Settings};
 pub use settings_check::{DURATION_RANGES, DurationRange};

@@ -64,6 +64,10 @@ impl Refusal {
         Self::new(Reason::Waiting, message)
     }
 
+    pub fn not_ready() -> Self {
+        Self::waiting("the ServiceBusNamespace is not ready: see its status")
+    }
+
     /// A conditional deletion found messages.
     pub fn not_empty(entity: &EntityId, counts: &Counts) -> Self {
         let fix = "receive them, or set spec.deletionPolicy to Delete to discard them or to Retain to keep them";
@@ -84,14 +88,15 @@ impl Refusal {
 
     /// One refusal for an object with several faults. The first one gives the reason.
     pub fn combine(faults: &[Self]) -> Option<Self> {
-        const SHOWN: usize = 8;
-        let reason = faults.first()?.reason;
-        let mut messages: Vec<String> = faults.iter().take(SHOWN).map(|fault| fault.message.clone()).collect();
-        if faults.len() > SHOWN {
-            messages.push(format!("and {} more", faults.len() - SHOWN));
-        }
-        Some(Self::new(reason, messages.join("; ")))
+        Some(Self::new(faults.first()?.reason, list(faults)))
     }
+}
+
+/// The first few of `items`, for a message.
+pub fn list(items: &[impl fmt::Display]) -> String {
+    const SHOWN: usize = 8;
+    let more = (items.len() > SHOWN).then(|| format!("and {} more", items.len() - SHOWN));
+    items.iter().take(SHOWN).map(ToString::to_string).chain(more).collect::<Vec<_>>().join("; ")
 }
 
 /// Users' text for a message: in quotes, with control characters escaped, and cut to a readable length.

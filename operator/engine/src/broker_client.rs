@@ -1,0 +1,98 @@
+//! The backend that is Busway's own broker, through its admin API.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use busway_model::{
+    Change, Credential, Endpoint, EntityId, GrantId, NamespaceSettings, ObservedEntity, ObservedGrant, Snapshot, quoted,
+};
+use reqwest::{RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+
+use crate::{Backend, BackendError, Context, NamespaceState, Outcome};
+
+#[derive(Clone)]
+pub struct BrokerClient {
+    http: reqwest::Client,
+    admin_address: String,
+    token: Credential,
+    endpoint: Endpoint,
+}
+
+impl BrokerClient {
+    /// Speaks TLS to `admin_address` (host and port), and trusts only the endpoint's CA.
+    pub fn new(admin_address: &str, token: Credential, endpoint: Endpoint) -> Result<Self, BackendError> {
+        let unusable = |error| BackendError::caused_by("the broker's CA certificate is unusable", &error);
+        let roots = reqwest::Certificate::from_pem_bundle(endpoint.ca_pem.as_bytes()).map_err(unusable)?;
+        let http = reqwest::Client::builder()
+            .tls_certs_only(roots)
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(2))
+            .timeout(Duration::from_secs(30))
+            .build()
+            .map_err(unusable)?;
+        Ok(Self { http, admin_address: admin_address.to_owned(), token, endpoint })
+    }
+
+    fn url(&self, route: &str) -> String {
+        format!("https://{}/busway/v1/{route}", self.admin_address)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<reqwest::Response, BackendError> {
+        let response = request.bearer_auth(self.token.expose()).send().await.map_err(|error| self.failure(error))?;
+        let status = response.status();
+        if status.is_success() || status == StatusCode::CONFLICT {
+            return Ok(response);
+        }
+        let body = quoted(&response.text().await.unwrap_or_default());
+        Err(BackendError::new(format!("the broker at {} answered {status}: {body}", self.admin_address)))
+    }
+
+    async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, BackendError> {
+        self.send(request).await?.json().await.map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, error: reqwest::Error) -> BackendError {
+        BackendError::caused_by(&format!("the broker at {} does not answer", self.admin_address), &error.without_url())
+    }
+
+    async fn snapshot(&self) -> Result<Snapshot, BackendError> {
+        self.read(self.http.get(self.url("snapshot"))).await
+    }
+}
+
+#[async_trait]
+impl Backend for BrokerClient {
+    async fn namespace(&self) -> Result<NamespaceState, BackendError> {
+        let ready = |settings| NamespaceState::Ready { settings, endpoint: self.endpoint.clone(), outdated: false };
+        Ok(self.snapshot().await?.namespace.map_or(NamespaceState::Absent, ready))
+    }
+
+    async fn list(&self, _: &NamespaceSettings) -> Result<Vec<ObservedEntity>, BackendError> {
+        Ok(self.snapshot().await?.entities)
+    }
+
+    async fn get(&self, id: &EntityId, _: &NamespaceSettings) -> Result<Option<ObservedEntity>, BackendError> {
+        self.read(self.http.post(self.url("entity")).json(id)).await
+    }
+
+    async fn grant(&self, id: &GrantId) -> Result<Option<ObservedGrant>, BackendError> {
+        self.read(self.http.post(self.url("grant")).json(id)).await
+    }
+
+    async fn key(&self, id: &GrantId) -> Result<Credential, BackendError> {
+        let key = self.grant(id).await?.and_then(|grant| grant.key);
+        key.ok_or_else(|| BackendError::new(format!("the broker has no {id}")))
+    }
+
+    async fn apply(&self, change: &Change, _: Context<'_>) -> Outcome {
+        match self.send(self.http.post(self.url("changes")).json(change)).await {
+            Ok(response) if response.status() == StatusCode::CONFLICT => {
+                response.json().await.map_or_else(|error| Outcome::Unknown(self.failure(error)), Outcome::Refused)
+            }
+            Ok(_) => Outcome::Done,
+            Err(error) => Outcome::Unknown(error),
+        }
+    }
+}

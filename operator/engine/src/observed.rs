@@ -1,0 +1,171 @@
+//! What is known of a namespace: the last listing, with later look-ups and our own writes laid over it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use busway_model::{
+    Change, Counts, Endpoint, EntityId, EntityKind, GrantId, Name, NamespaceSettings, ObservedEntity, ObservedGrant, Rule,
+    Scope, Subject,
+};
+use tokio::time::Instant;
+
+use crate::NamespaceState;
+
+/// For this long, what was read or written needs no second look. ARM can also show old values this long after a write.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub struct Observed {
+    pub(crate) namespace: NamespaceState,
+    pub(crate) entities: HashMap<EntityId, ObservedEntity>,
+    /// A grant without an entry has not been looked up.
+    pub(crate) grants: HashMap<GrantId, Option<ObservedGrant>>,
+    /// What we deleted. A grant can still show afterwards, if somebody else made an equal one.
+    pub(crate) removed: HashSet<Subject>,
+    checked: HashMap<EntityId, Instant>,
+    written: HashMap<EntityId, Instant>,
+    /// Parents that we made since the last listing, so that nothing unknown is in them.
+    new_topics: HashSet<Name>,
+    namespace_is_new: bool,
+}
+
+impl Observed {
+    pub fn new(namespace: NamespaceState) -> Self {
+        Self {
+            namespace,
+            entities: HashMap::new(),
+            grants: HashMap::new(),
+            removed: HashSet::new(),
+            checked: HashMap::new(),
+            written: HashMap::new(),
+            new_topics: HashSet::new(),
+            namespace_is_new: false,
+        }
+    }
+
+    pub fn namespace(&self) -> &NamespaceState {
+        &self.namespace
+    }
+
+    pub fn settings(&self) -> Option<NamespaceSettings> {
+        match &self.namespace {
+            NamespaceState::Ready { settings, .. } => Some(*settings),
+            _ => None,
+        }
+    }
+
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        match &self.namespace {
+            NamespaceState::Ready { endpoint, .. } => Some(endpoint),
+            _ => None,
+        }
+    }
+
+    pub fn grant(&self, id: &GrantId) -> Option<&ObservedGrant> {
+        self.grants.get(id)?.as_ref()
+    }
+
+    /// Whether `subject` was seen not to exist, as opposed to not having been seen.
+    pub fn lacks(&self, subject: &Subject) -> bool {
+        match (&self.namespace, subject) {
+            (NamespaceState::Absent, _) => true,
+            (NamespaceState::Ready { .. }, Subject::Entity(id)) => !self.entities.contains_key(id),
+            (NamespaceState::Ready { .. }, Subject::Grant(id)) => matches!(self.grants.get(id), Some(None)),
+            _ => false,
+        }
+    }
+
+    /// The queue or topic of this name.
+    pub(crate) fn path(&self, name: &Name) -> Option<&ObservedEntity> {
+        self.entities.get(&EntityId::Queue(name.clone())).or_else(|| self.entities.get(&EntityId::Topic(name.clone())))
+    }
+
+    /// Takes a listing in place of the last one. `namespace_is_new` says that we have only just made the namespace.
+    pub fn set_listing(&mut self, listing: Vec<ObservedEntity>, namespace_is_new: bool) {
+        let now = Instant::now();
+        let mut earlier = std::mem::take(&mut self.entities);
+        self.entities = listing.into_iter().map(|found| (found.entity.id.clone(), found)).collect();
+        self.written.retain(|_, at| now - *at < TRUSTED_FOR);
+        for id in self.written.keys() {
+            self.entities.remove(id);
+            self.entities.extend(earlier.remove_entry(id));
+        }
+        self.checked = self.entities.keys().map(|id| (id.clone(), now)).collect();
+        self.grants.clear();
+        self.new_topics.clear();
+        self.namespace_is_new = namespace_is_new;
+    }
+
+    pub(crate) fn set_entity(&mut self, id: &EntityId, found: Option<ObservedEntity>) {
+        self.checked.insert(id.clone(), Instant::now());
+        self.entities.remove(id);
+        self.entities.extend(found.map(|found| (id.clone(), found)));
+    }
+
+    /// Whether a write may rest on what is known of `id`. Listings grow old, and ARM's can skip entries.
+    pub(crate) fn is_sure_of(&self, id: &EntityId) -> bool {
+        let parent_is_new = self.namespace_is_new || (id.kind() == EntityKind::Subscription && self.new_topics.contains(id.path()));
+        self.checked.get(id).is_some_and(|at| at.elapsed() < TRUSTED_FOR) || (parent_is_new && !self.entities.contains_key(id))
+    }
+
+    /// After a write whose fate is unknown.
+    pub(crate) fn doubt(&mut self, subject: &Subject) {
+        match subject {
+            Subject::Namespace => {}
+            Subject::Entity(id) => {
+                self.checked.remove(id);
+                self.written.remove(id);
+                self.new_topics.remove(id.path());
+                self.namespace_is_new = false;
+            }
+            Subject::Grant(id) => drop(self.grants.remove(id)),
+        }
+    }
+
+    /// Notes a change that the backend has made.
+    pub fn record(&mut self, change: &Change) {
+        match change {
+            Change::PutNamespace(_) => self.namespace = NamespaceState::Pending("the namespace is being set up".to_owned()),
+            Change::DeleteNamespace { .. } => {
+                self.namespace = NamespaceState::Pending("the namespace is being deleted".to_owned());
+                self.removed.insert(Subject::Namespace);
+            }
+            Change::PutEntity(wanted) => {
+                let found = self.entities.remove(&wanted.id);
+                if found.is_none() && wanted.id.kind() == EntityKind::Topic {
+                    self.new_topics.insert(wanted.id.path().clone());
+                }
+                let counts = found.as_ref().map_or_else(Counts::default, |found| found.counts);
+                let (status, rules) = match found {
+                    Some(ObservedEntity { entity, .. }) => (entity.settings.entity_status, entity.rules),
+                    None => (None, wanted.id.parent().map(|_| vec![Rule::match_all()])),
+                };
+                let mut entity = wanted.as_ref().clone();
+                entity.settings.entity_status = Some(entity.settings.entity_status.or(status).unwrap_or_default());
+                entity.rules = entity.rules.or(rules);
+                self.set_entity(&wanted.id, Some(ObservedEntity { entity, counts }));
+                self.written.insert(wanted.id.clone(), Instant::now());
+            }
+            Change::DeleteEntity { id, .. } => {
+                let scope = Scope::Entity(id.clone());
+                if id.kind() == EntityKind::Topic {
+                    self.entities.retain(|other, _| !scope.covers(other));
+                }
+                self.grants.retain(|grant, _| !grant.scope.entity().is_some_and(|entity| scope.covers(entity)));
+                self.set_entity(id, None);
+                self.written.insert(id.clone(), Instant::now());
+                self.removed.insert(Subject::Entity(id.clone()));
+            }
+            Change::PutGrant(grant) => {
+                let key = self.grant(&grant.id).and_then(|found| found.key.clone());
+                self.grants.insert(grant.id.clone(), Some(ObservedGrant { roles: grant.roles.clone(), key }));
+            }
+            Change::DeleteGrant(id) => {
+                self.grants.remove(id);
+                self.removed.insert(Subject::Grant(id.clone()));
+            }
+        }
+    }
+}

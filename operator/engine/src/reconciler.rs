@@ -1,0 +1,163 @@
+//! Passes over one namespace, and what is remembered between them.
+
+use std::{collections::HashSet, sync::Mutex, time::Duration};
+
+use busway_model::{Claim, Refusal, Subject};
+use futures::StreamExt;
+use tokio::time::Instant;
+
+use crate::{
+    Applied, Backend, BackendError, Ledger, NamespaceState, Next, Observed, Planner,
+    execute::{Executor, State, is_revocation, is_unbound},
+    retry::Retries,
+};
+
+/// After this long a pass starts nothing more, so that newer edits and revocations get their turn.
+const PASS_BUDGET: Duration = Duration::from_secs(2);
+const CONCURRENT_CLAIMS: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Settled,
+    Removed,
+    Blocked(Refusal),
+    /// The namespace does not answer. What was true of the object probably still is.
+    Unsure(Refusal),
+    /// Its turn comes in the next pass.
+    Queued,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    /// One for each claim.
+    pub progress: Vec<Progress>,
+    pub applied: Vec<Applied>,
+    /// When another pass is needed even if no object changes.
+    pub again_in: Option<Duration>,
+}
+
+pub struct Reconciler {
+    observed: Observed,
+    retries: Retries,
+    is_listed: bool,
+    namespace_in_doubt: bool,
+    namespace_was_absent: bool,
+    unready_since: Option<Instant>,
+}
+
+impl Default for Reconciler {
+    fn default() -> Self {
+        Self {
+            observed: Observed::new(NamespaceState::Pending("the namespace has not been read yet".to_owned())),
+            retries: Retries::default(),
+            is_listed: false,
+            namespace_in_doubt: false,
+            namespace_was_absent: false,
+            unready_since: None,
+        }
+    }
+}
+
+impl Reconciler {
+    pub fn observed(&self) -> &Observed {
+        &self.observed
+    }
+
+    /// Makes the next [`Self::observe`] read everything again.
+    pub fn expire(&mut self) {
+        self.is_listed = false;
+    }
+
+    /// Reads what is not known. For a ready namespace that has been listed, it makes no call.
+    pub async fn observe(&mut self, backend: &dyn Backend) -> Result<(), BackendError> {
+        if !self.is_listed || self.namespace_in_doubt || self.observed.settings().is_none() {
+            match backend.namespace().await? {
+                state @ (NamespaceState::Absent | NamespaceState::Foreign(_)) => {
+                    self.namespace_was_absent = state == NamespaceState::Absent;
+                    self.observed = Observed::new(state);
+                }
+                state => self.observed.namespace = state,
+            }
+            self.namespace_in_doubt = false;
+        }
+        let Some(settings) = self.observed.settings() else {
+            self.is_listed = false;
+            self.unready_since.get_or_insert_with(Instant::now);
+            return Ok(());
+        };
+        self.unready_since = None;
+        if !self.is_listed {
+            let listing = backend.list(&settings).await?;
+            self.observed.set_listing(listing, std::mem::take(&mut self.namespace_was_absent));
+            self.is_listed = true;
+        }
+        Ok(())
+    }
+
+    /// Works on `claims` until none can go further, or the time is up. Call [`Self::observe`] first.
+    pub async fn converge(&mut self, backend: &dyn Backend, ledger: &dyn Ledger, claims: &[&Claim], namespace_is_bound: bool) -> Report {
+        let removals = claims.iter().filter(|claim| matches!(claim, Claim::Remove { .. }));
+        let going: HashSet<Subject> = removals.map(|claim| claim.subject()).collect();
+        self.observed.removed.retain(|subject| going.contains(subject));
+
+        let deadline = Instant::now() + PASS_BUDGET;
+        let executor = Executor { backend, ledger, state: Mutex::new(State::new(&mut self.observed, &mut self.retries)) };
+        let (progress, due) = loop {
+            let planner = Planner::new(claims, namespace_is_bound, executor.state().observed);
+            let (progress, due, runnable) = survey(&planner, claims, &executor.state());
+            if runnable.is_empty() || Instant::now() >= deadline {
+                break (progress, due);
+            }
+            futures::stream::iter(runnable)
+                .take_while(|_| std::future::ready(Instant::now() < deadline))
+                .for_each_concurrent(CONCURRENT_CLAIMS, |index| executor.run(&planner, index, claims[index]))
+                .await;
+        };
+
+        let State { applied, rebound, namespace_in_doubt, .. } = executor.finish();
+        self.namespace_in_doubt |= namespace_in_doubt;
+        if progress.iter().all(|progress| matches!(progress, Progress::Settled | Progress::Removed)) {
+            self.retries = Retries::default();
+        }
+        // Entities were held back until the namespace was bound.
+        let just_bound = rebound.values().any(|claim| claim.subject() == Subject::Namespace);
+        let poll = matches!(self.observed.namespace, NamespaceState::Pending(_)).then(|| {
+            let waited = self.unready_since.map(|since| since.elapsed()).unwrap_or_default();
+            (waited / 10).clamp(Duration::from_millis(if applied.is_empty() { 200 } else { 10 }), Duration::from_secs(10))
+        });
+        let retry = due.map(|due| due.saturating_duration_since(Instant::now()));
+        let again_in = [just_bound.then_some(Duration::ZERO), poll, retry].into_iter().flatten().min();
+        Report { progress, applied, again_in }
+    }
+}
+
+/// Each claim's progress, when the first that is unfinished can go on, and those that can go on now.
+fn survey(planner: &Planner<'_>, claims: &[&Claim], state: &State<'_>) -> (Vec<Progress>, Option<Instant>, Vec<usize>) {
+    let now = Instant::now();
+    let mut runnable = Vec::new();
+    let mut earliest: Option<Instant> = None;
+    let mut progress_of = |index: usize| {
+        let claim = state.rebound.get(&index).unwrap_or(claims[index]);
+        match planner.next(claim, state.observed) {
+            Next::Settled if !is_unbound(claim) => return Progress::Settled,
+            Next::Removed => return Progress::Removed,
+            Next::Blocked(refusal) => return Progress::Blocked(refusal),
+            Next::Unsure(refusal) => return Progress::Unsure(refusal),
+            Next::Settled | Next::LookUp(_) | Next::Apply(_) => {}
+        }
+        if state.outdated.contains(&index) {
+            return Progress::Queued;
+        }
+        let held = state.retries.holding(claim);
+        let due = held.map_or(now, |(_, due)| due);
+        earliest = Some(earliest.map_or(due, |earliest| earliest.min(due)));
+        // One try a pass for a claim that fails, or a slow failure could fill every pass.
+        if due <= state.started || held.is_none() {
+            runnable.push(index);
+        }
+        held.map_or(Progress::Queued, |(refusal, _)| Progress::Blocked(refusal.clone()))
+    };
+    let progress = (0..claims.len()).map(&mut progress_of).collect();
+    runnable.sort_by_key(|index| (!is_revocation(claims[*index]), state.retries.holding(claims[*index]).is_some()));
+    (progress, earliest, runnable)
+}

@@ -1,0 +1,48 @@
+//! When to try a claim again after the backend failed or said no.
+
+use std::{collections::HashMap, time::Duration};
+
+use busway_model::{Claim, Reason, Refusal, Subject};
+use tokio::time::Instant;
+
+/// Doubles from 200 ms up to `longest`.
+pub fn backoff(failures: u32, longest: Duration) -> Duration {
+    (Duration::from_millis(200) * 2_u32.pow(failures.min(16))).min(longest)
+}
+
+#[derive(Default)]
+pub(crate) struct Retries(HashMap<Subject, Retry>);
+
+struct Retry {
+    claim: Claim,
+    refusal: Refusal,
+    failures: u32,
+    due: Instant,
+}
+
+impl Retries {
+    /// Why the claim is not to be tried now, and until when. An edited claim is tried at once.
+    pub fn holding(&self, claim: &Claim) -> Option<(&Refusal, Instant)> {
+        if self.0.is_empty() {
+            return None;
+        }
+        self.0.get(&claim.subject()).filter(|retry| retry.claim == *claim).map(|retry| (&retry.refusal, retry.due))
+    }
+
+    pub fn failed(&mut self, claim: &Claim, refusal: Refusal, retry_after: Option<Duration>) {
+        let earlier = self.0.remove(&claim.subject()).filter(|retry| retry.claim == *claim);
+        let failures = earlier.map_or(0, |retry| retry.failures.saturating_add(1));
+        let delay = match refusal.reason {
+            // Somebody is probably draining it, and watching.
+            Reason::NotEmpty | Reason::InUse => backoff(failures.saturating_add(2), Duration::from_secs(10)),
+            reason if reason.stalls() => backoff(failures.saturating_add(5), Duration::from_secs(600)),
+            _ => backoff(failures, Duration::from_secs(30)),
+        };
+        let due = Instant::now() + delay.max(retry_after.unwrap_or_default());
+        self.0.insert(claim.subject(), Retry { claim: claim.clone(), refusal, failures, due });
+    }
+
+    pub fn forget(&mut self, subject: &Subject) {
+        self.0.remove(subject);
+    }
+}
