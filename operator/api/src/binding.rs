@@ -8,7 +8,7 @@ use std::fmt;
 use busway_model::{EntityId, Principal, Refusal, Subject, name};
 use serde::{Deserialize, Serialize};
 
-use crate::identifier::{check_guid, check_object_name, check_resource_group};
+use crate::{Kind, ObjectRef, identifier::{check_guid, check_object_name, check_resource_group}};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
@@ -62,6 +62,18 @@ impl Binding {
         };
         let bus_is_sound = check_object_name("", &binding.home.bus).is_ok();
         (place_is_sound && subject_is_sound && bus_is_sound).then_some(binding)
+    }
+
+    /// Whether `object` could stand for this. One who may edit a Queue must not reach the namespace through it.
+    pub(crate) fn fits(&self, object: &ObjectRef) -> bool {
+        match (&self.subject, object.kind) {
+            (Subject::Namespace, Kind::ServiceBusNamespace) => self.home.bus == object.name,
+            (Subject::Entity(EntityId::Queue(_)), Kind::Queue)
+            | (Subject::Entity(EntityId::Topic(_)), Kind::Topic)
+            | (Subject::Entity(EntityId::Subscription { .. }), Kind::Subscription)
+            | (Subject::Grant(_), Kind::RoleAssignment) => true,
+            _ => false,
+        }
     }
 }
 

@@ -88,7 +88,7 @@ impl Object {
 
     fn annotate(&mut self, key: &str, value: &str) {
         let fault = match (key, value) {
-            (annotation::BINDING, _) => return self.binding = Binding::parse(value),
+            (annotation::BINDING, _) => return self.binding = Binding::parse(value).filter(|binding| binding.fits(&self.id)),
             (annotation::PAUSED, "true" | "false") => return self.paused = value == "true",
             (annotation::DEFAULT_CLASS, "true" | "false") => return self.is_default_class = value == "true",
             (annotation::ADOPT, "overwrite") => return self.overwrite = true,

@@ -1,1 +1,23 @@
+//! Busway's Kubernetes operator.
+//!
+//! Watches feed one index. Each ServiceBusNamespace, with all that hangs on it, has a worker of its own, which
+//! resolves the objects, lets the engine converge the backend, and writes the results back.
 
+mod backends;
+mod class;
+mod cluster;
+mod events;
+mod health;
+mod in_cluster;
+mod index;
+mod lease;
+mod objects;
+mod operator;
+mod pass;
+mod secrets;
+mod settle;
+mod watch;
+mod workers;
+
+pub use in_cluster::{BrokerImage, credential_files};
+pub use operator::{Error, Options, run};

@@ -1,0 +1,37 @@
+//! A class's status, and the finalizer that it holds while it is in use.
+
+use busway_api::{Spec, check_class};
+use busway_engine::{BackendError, LedgerError};
+use busway_model::{Reason, Refusal};
+
+use crate::{
+    cluster::Cluster,
+    index::{Record, View},
+    objects::unless_outdated,
+};
+
+pub async fn reconcile(cluster: &Cluster, view: View) -> Result<(), BackendError> {
+    let Some(record) = view.records.get(&view.family.root) else { return Ok(()) };
+    unless_outdated(settle(cluster, record).await)
+}
+
+async fn settle(cluster: &Cluster, record: &Record) -> Result<(), LedgerError> {
+    let class = &record.object;
+    let is_going_with_crd = class.deleting && cluster.is_crd_going(class.id.kind).await.map_err(LedgerError::Failed)?;
+    let is_needed = cluster.index.is_class_in_use(&class.id.name) && !is_going_with_crd;
+    // Either write brings another pass.
+    match (is_needed, record.has_finalizer()) {
+        (true, false) => return cluster.hold(record, None).await.map(drop),
+        (false, true) => return cluster.release(record).await.map(drop),
+        _ => {}
+    }
+    let mut faults = check_class(class);
+    if class.deleting {
+        faults.insert(0, Refusal::new(Reason::InUse, "objects still use this class: delete them first"));
+    }
+    if let Spec::Class(spec) = &class.spec {
+        faults.extend(spec.azure.as_ref().and_then(|_| cluster.arm().err()));
+        faults.extend(spec.in_cluster.as_ref().and_then(|_| cluster.broker_image().err()));
+    }
+    cluster.report(record, Refusal::combine(&faults).as_ref().map_or(Ok(()), Err), |_| {}).await
+}

@@ -1,0 +1,59 @@
+//! What every part of the operator shares.
+
+use busway_api::{API_VERSION, GROUP, Kind, VERSION};
+use busway_azure::Arm;
+use busway_engine::BackendError;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject},
+};
+
+use crate::{Options, events::Events, index::Index};
+
+/// Names Busway in managed fields, labels and Events.
+pub const MANAGER: &str = "busway";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+pub struct Cluster {
+    pub client: Client,
+    pub index: Index,
+    pub events: Events,
+    /// Or why there is no credential.
+    pub azure: Result<Arm, String>,
+    pub options: Options,
+}
+
+impl Cluster {
+    /// An empty `namespace` means all of them.
+    pub fn api(&self, kind: Kind, namespace: &str) -> Api<DynamicObject> {
+        let resource = ApiResource {
+            group: GROUP.to_owned(),
+            version: VERSION.to_owned(),
+            api_version: API_VERSION.to_owned(),
+            kind: kind.to_string(),
+            plural: kind.plural(),
+        };
+        if namespace.is_empty() {
+            Api::all_with(self.client.clone(), &resource)
+        } else {
+            Api::namespaced_with(self.client.clone(), namespace, &resource)
+        }
+    }
+}
+
+/// A failed call to Kubernetes, without the dump of the whole response that kube's own text has.
+pub fn failed(action: &str, error: &kube::Error) -> BackendError {
+    match error {
+        kube::Error::Api(status) => BackendError::new(format!("cannot {action}: {}", status.message)),
+        other => BackendError::caused_by(&format!("cannot {action}"), other),
+    }
+}
+
+pub fn is_not_found(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 404)
+}
+
+/// The object has changed or gone since it was read.
+pub fn is_outdated(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
+}

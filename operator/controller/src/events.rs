@@ -1,0 +1,61 @@
+//! Kubernetes Events. They are queued, so that a pass never waits for one.
+
+use busway_api::API_VERSION;
+use busway_model::Refusal;
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use tokio::sync::mpsc;
+
+use crate::{
+    cluster::{MANAGER, failed},
+    index::Record,
+};
+
+/// Past this many, Events are dropped. The log has them all.
+const QUEUE: usize = 1024;
+/// The API server's limit, in bytes.
+const LONGEST_NOTE: usize = 1024;
+
+pub struct Events(mpsc::Sender<(ObjectReference, Event)>);
+
+/// The queue, and the task that empties it.
+pub fn channel(client: kube::Client, instance: &str) -> (Events, impl Future<Output = ()> + use<>) {
+    let recorder = Recorder::new(client, Reporter { controller: MANAGER.to_owned(), instance: Some(instance.to_owned()) });
+    let (sender, mut receiver) = mpsc::channel(QUEUE);
+    (Events(sender), async move {
+        while let Some((reference, event)) = receiver.recv().await {
+            if let Err(error) = recorder.publish(&event, &reference).await {
+                // A namespace that is being deleted refuses new Events.
+                tracing::debug!("{}", failed("record an Event", &error));
+            }
+        }
+    })
+}
+
+impl Events {
+    pub fn note(&self, record: &Record, reason: &str, message: &str) {
+        tracing::info!(object = %record.object.id, "{message}");
+        self.send(record, EventType::Normal, reason.to_owned(), message);
+    }
+
+    pub fn warn(&self, record: &Record, refusal: &Refusal) {
+        tracing::warn!(object = %record.object.id, reason = %refusal.reason, "{refusal}");
+        self.send(record, EventType::Warning, refusal.reason.to_string(), &refusal.message);
+    }
+
+    fn send(&self, record: &Record, type_: EventType, reason: String, message: &str) {
+        let id = &record.object.id;
+        let reference = ObjectReference {
+            api_version: Some(API_VERSION.to_owned()),
+            kind: Some(id.kind.to_string()),
+            namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+            name: Some(id.name.clone()),
+            uid: Some(record.uid.clone()),
+            ..ObjectReference::default()
+        };
+        let note = Some(message[..message.floor_char_boundary(LONGEST_NOTE)].to_owned());
+        // kube folds Events with one action and reason into a series that shows only the first note.
+        let action = format!("Reconcile-{}", busway_model::name::digest(&[message], 4));
+        let _ = self.0.try_send((reference, Event { type_, reason, note, action, secondary: None }));
+    }
+}

@@ -1,0 +1,217 @@
+//! The Kubernetes objects that make one broker. No I/O.
+//!
+//! They have no owner references, as foreground deletion would take them despite the finalizer.
+
+use busway_api::{ObjectRef, spec::InClusterClass};
+use busway_broker::TlsIdentity;
+use busway_model::{Credential, name};
+use serde_json::{Value, json};
+
+use crate::cluster::{MANAGED_BY, MANAGER};
+
+pub const TLS_PORT: u16 = 5671;
+const PLAINTEXT_PORT: u16 = 5672;
+const USER: u32 = 65532;
+/// The ServiceBusNamespace that an object was made for.
+pub const OWNER: &str = "busway.dev/service-bus-namespace";
+/// Of the manifest as last applied, so that an unchanged one is not written again.
+pub const DIGEST: &str = "busway.dev/manifest-digest";
+
+/// The keys of a broker's Secret, and so the files in its `--credentials` folder.
+pub mod credential_files {
+    pub const CA: &str = "ca.crt";
+    pub const CERTIFICATE: &str = "tls.crt";
+    pub const PRIVATE_KEY: &str = "tls.key";
+    pub const ADMIN_TOKEN: &str = "admin-token";
+}
+
+#[derive(Clone, Debug)]
+pub struct BrokerImage {
+    pub name: String,
+    pub pull_policy: Option<String>,
+    /// Secrets of these names must exist in each broker's Kubernetes namespace.
+    pub pull_secrets: Vec<String>,
+}
+
+pub struct Workload {
+    pub bus: ObjectRef,
+    /// Of the StatefulSet, the Service and the volume claim.
+    pub name: String,
+    class: InClusterClass,
+    image: BrokerImage,
+}
+
+impl Workload {
+    pub fn new(bus: &ObjectRef, class: InClusterClass, image: BrokerImage) -> Self {
+        // A StatefulSet adds 11 characters to its name for a label of at most 63.
+        const LONGEST: usize = 52;
+        let mut name = format!("busway-{}", bus.name);
+        if name.len() > LONGEST || name.contains('.') {
+            name = name::cut_to_fit(&name.replace('.', "-"), &name::digest(&[&bus.name], 4), LONGEST);
+        }
+        Self { bus: bus.clone(), name, class, image }
+    }
+
+    pub fn secret_name(&self) -> String {
+        format!("{}-admin", self.name)
+    }
+
+    pub fn host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.bus.namespace)
+    }
+
+    /// `localhost` is for `kubectl port-forward`.
+    pub fn certificate_hosts(&self) -> Vec<String> {
+        let (name, host) = (self.name.clone(), self.host());
+        vec![format!("{host}.cluster.local"), host, format!("{name}.{}", self.bus.namespace), name, "localhost".to_owned()]
+    }
+
+    pub fn is_plaintext(&self) -> bool {
+        self.class.plaintext == Some(true)
+    }
+
+    fn ports(&self) -> impl Iterator<Item = (&'static str, u16)> {
+        [("amqps", TLS_PORT)].into_iter().chain(self.is_plaintext().then_some(("amqp", PLAINTEXT_PORT)))
+    }
+
+    fn labels(&self) -> Value {
+        json!({"app.kubernetes.io/name": "busway-broker", "app.kubernetes.io/instance": self.name, MANAGED_BY: MANAGER})
+    }
+
+    fn object(&self, api_version: &str, kind: &str, name: &str, field: &str, content: Value) -> Value {
+        let digest = (field == "spec").then(|| name::digest(&[&content.to_string()], 8));
+        let mut annotations = json!({OWNER: self.bus.name});
+        if let Some(digest) = digest {
+            annotations[DIGEST] = json!(digest);
+        }
+        json!({
+            "apiVersion": api_version,
+            "kind": kind,
+            "metadata": {"name": name, "namespace": self.bus.namespace, "labels": self.labels(), "annotations": annotations},
+            field: content,
+        })
+    }
+
+    pub fn secret(&self, identity: &TlsIdentity, admin_token: &Credential) -> Value {
+        let data = json!({
+            credential_files::CA: identity.ca_pem,
+            credential_files::CERTIFICATE: identity.cert_pem,
+            credential_files::PRIVATE_KEY: identity.key_pem.expose(),
+            credential_files::ADMIN_TOKEN: admin_token.expose(),
+        });
+        self.object("v1", "Secret", &self.secret_name(), "stringData", data)
+    }
+
+    /// A claim of its own rather than a template, which could never be edited.
+    pub fn claim(&self) -> Value {
+        let storage = self.class.storage.clone().unwrap_or_default();
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": storage.class_name,
+            "resources": {"requests": {"storage": storage.size.as_deref().unwrap_or("10Gi")}},
+        });
+        self.object("v1", "PersistentVolumeClaim", &self.name, "spec", spec)
+    }
+
+    pub fn service(&self) -> Value {
+        let ports: Vec<Value> = self.ports().map(|(name, port)| json!({"name": name, "port": port, "targetPort": name})).collect();
+        self.object("v1", "Service", &self.name, "spec", json!({"selector": self.labels(), "ports": ports}))
+    }
+
+    /// The broker reads its credentials at start, so new ones (`ca_pem`) replace the pod.
+    pub fn stateful_set(&self, ca_pem: &str) -> Value {
+        let pull_secrets: Vec<Value> = self.image.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+        let spec = json!({
+            "replicas": 1,
+            "serviceName": self.name,
+            // Otherwise a pod that never became ready would block the update that mends it.
+            "podManagementPolicy": "Parallel",
+            "selector": {"matchLabels": self.labels()},
+            "template": {
+                "metadata": {"labels": self.labels(), "annotations": {"busway.dev/credentials": name::digest(&[ca_pem], 8)}},
+                "spec": {
+                    "automountServiceAccountToken": false,
+                    "enableServiceLinks": false,
+                    "imagePullSecrets": pull_secrets,
+                    "securityContext": {
+                        "runAsNonRoot": true,
+                        "runAsUser": USER,
+                        "runAsGroup": USER,
+                        "fsGroup": USER,
+                        "fsGroupChangePolicy": "OnRootMismatch",
+                        "seccompProfile": {"type": "RuntimeDefault"},
+                    },
+                    "containers": [self.container()],
+                    "volumes": [
+                        {"name": "data", "persistentVolumeClaim": {"claimName": self.name}},
+                        {"name": "credentials", "secret": {"secretName": self.secret_name(), "defaultMode": 0o440}},
+                    ],
+                },
+            },
+        });
+        self.object("apps/v1", "StatefulSet", &self.name, "spec", spec)
+    }
+
+    fn container(&self) -> Value {
+        let mut args = ["broker", "--data=/data/broker", "--credentials=/credentials"].map(str::to_owned).to_vec();
+        args.extend(self.ports().map(|(_, port)| format!("--listen=[::]:{port}")));
+        args.extend(self.is_plaintext().then(|| "--plaintext".to_owned()));
+        let ports: Vec<Value> = self.ports().map(|(name, port)| json!({"name": name, "containerPort": port})).collect();
+        let default_resources = json!({"requests": {"cpu": "10m", "memory": "64Mi"}});
+        let probe = |period: u32, failures: u32| {
+            let check = json!({"path": "/healthz", "port": "amqps", "scheme": "HTTPS"});
+            json!({"httpGet": check, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
+        };
+        json!({
+            "name": "broker",
+            "image": self.image.name,
+            "imagePullPolicy": self.image.pull_policy,
+            "args": args,
+            "ports": ports,
+            "resources": self.class.resources.as_ref().map_or(default_resources, |resources| json!(resources)),
+            // With one pod there is nowhere else to send clients, so a readiness probe could only do harm.
+            "startupProbe": probe(1, 600),
+            "livenessProbe": probe(10, 6),
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "volumeMounts": [
+                {"name": "data", "mountPath": "/data"},
+                {"name": "credentials", "mountPath": "/credentials", "readOnly": true},
+            ],
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use busway_api::Kind;
+
+    use super::*;
+
+    fn workload(name: &str, plaintext: bool) -> Workload {
+        let image = BrokerImage { name: "busway:1".to_owned(), pull_policy: None, pull_secrets: Vec::new() };
+        let class = InClusterClass { plaintext: Some(plaintext), ..InClusterClass::default() };
+        Workload::new(&ObjectRef::new(Kind::ServiceBusNamespace, "shop", name), class, image)
+    }
+
+    #[test]
+    fn awkward_names_give_distinct_valid_workloads() {
+        let long = "a".repeat(200);
+        let names = ["a-b", "a.b", &long, &format!("{long}b")].map(|name| workload(name, false).name);
+        assert_eq!(names[0], "busway-a-b");
+        assert_eq!(names.iter().collect::<std::collections::HashSet<_>>().len(), names.len());
+        assert!(names.iter().all(|name| name.len() <= 52 && !name.contains('.')), "{names:?}");
+    }
+
+    #[test]
+    fn plaintext_is_served_only_when_the_class_says_so() {
+        for plaintext in [false, true] {
+            let workload = workload("bus", plaintext);
+            assert_eq!(workload.container()["args"].to_string().contains("--plaintext"), plaintext);
+            assert_eq!(workload.service()["spec"]["ports"].to_string().contains("5672"), plaintext);
+        }
+    }
+}

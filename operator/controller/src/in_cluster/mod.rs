@@ -1,0 +1,124 @@
+//! The in-cluster backend: a broker's workload, and the broker itself through its admin API.
+
+mod manifests;
+mod parts;
+
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+use busway_api::{ObjectRef, spec::InClusterClass};
+use busway_engine::{Backend, BackendError, BrokerClient, Context, NamespaceState, Outcome};
+use busway_model::{
+    Change, Credential, Endpoint, EntityId, GrantId, NamespaceSettings, ObservedEntity, ObservedGrant,
+};
+pub use manifests::{BrokerImage, credential_files};
+use manifests::{TLS_PORT, Workload};
+use parts::{Access, Parts};
+
+pub struct InCluster {
+    client: kube::Client,
+    workload: Workload,
+    /// Kept for its connections, until the broker's Secret changes.
+    broker: Mutex<Option<(Access, BrokerClient)>>,
+}
+
+impl InCluster {
+    pub fn new(client: kube::Client, bus: &ObjectRef, class: InClusterClass, image: BrokerImage) -> Self {
+        Self { client, workload: Workload::new(bus, class, image), broker: Mutex::new(None) }
+    }
+
+    /// A client for the broker, or why it cannot be serving.
+    fn connect(&self, parts: &Parts<'_>) -> Result<BrokerClient, BackendError> {
+        if let Some(obstacle) = parts.obstacle() {
+            return Err(BackendError::new(obstacle));
+        }
+        let missing = || BackendError::new(format!("the Secret {} is missing or damaged", self.workload.secret_name()));
+        let access = parts.access().ok_or_else(missing)?;
+        let mut cached = self.broker.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, broker)) = cached.as_ref().filter(|(known, _)| *known == access) {
+            return Ok(broker.clone());
+        }
+        let host = self.workload.host();
+        let endpoint = Endpoint { host: host.clone(), ca_pem: access.ca_pem.clone(), plaintext: self.workload.is_plaintext() };
+        let broker = BrokerClient::new(&format!("{host}:{TLS_PORT}"), access.admin_token.clone(), endpoint)?;
+        *cached = Some((access, broker.clone()));
+        Ok(broker)
+    }
+
+    fn broker(&self) -> Result<BrokerClient, BackendError> {
+        let cached = self.broker.lock().unwrap_or_else(PoisonError::into_inner);
+        cached.as_ref().map(|(_, broker)| broker.clone()).ok_or_else(|| BackendError::new("the broker is not running yet"))
+    }
+
+    async fn change_namespace(&self, change: &Change, context: Context<'_>) -> Result<Outcome, BackendError> {
+        let mut parts = Parts::read(&self.client, &self.workload).await?;
+        if let Err(refusal) = parts.check_ownership() {
+            return Ok(Outcome::Refused(refusal));
+        }
+        let Change::DeleteNamespace { only_if_empty } = change else {
+            if parts.are_current() {
+                return Ok(self.connect(&parts)?.apply(change, context).await);
+            }
+            // The broker gets its settings once it runs.
+            return parts.complete().await.map(|()| Outcome::Done);
+        };
+        if *only_if_empty && parts.may_hold_data() {
+            let outcome = match self.connect(&parts) {
+                Ok(broker) => broker.apply(change, context).await,
+                Err(cause) => {
+                    let fix = "set spec.deletionPolicy to Delete or Retain to go on without it";
+                    Outcome::Pending { message: format!("only the broker can tell if it is empty, but {cause}; {fix}"), retry_after: None }
+                }
+            };
+            if outcome != Outcome::Done {
+                return Ok(outcome);
+            }
+        }
+        parts.delete().await.map(|()| Outcome::Done)
+    }
+}
+
+#[async_trait]
+impl Backend for InCluster {
+    async fn namespace(&self) -> Result<NamespaceState, BackendError> {
+        let parts = Parts::read(&self.client, &self.workload).await?;
+        if let Err(refusal) = parts.check_ownership() {
+            return Ok(NamespaceState::Foreign(refusal));
+        } else if parts.are_absent() {
+            return Ok(NamespaceState::Absent);
+        } else if parts.are_going() {
+            return Ok(NamespaceState::Pending("the broker is shutting down and giving up its volume".to_owned()));
+        }
+        let outdated = !parts.are_current();
+        Ok(match async { self.connect(&parts)?.namespace().await }.await {
+            Ok(NamespaceState::Ready { settings, endpoint, .. }) => NamespaceState::Ready { settings, endpoint, outdated },
+            Ok(_) => NamespaceState::Incomplete("the broker has no settings yet".to_owned()),
+            Err(cause) if outdated => NamespaceState::Incomplete(cause.message),
+            Err(cause) => NamespaceState::Pending(cause.message),
+        })
+    }
+
+    async fn list(&self, namespace: &NamespaceSettings) -> Result<Vec<ObservedEntity>, BackendError> {
+        self.broker()?.list(namespace).await
+    }
+
+    async fn get(&self, id: &EntityId, namespace: &NamespaceSettings) -> Result<Option<ObservedEntity>, BackendError> {
+        self.broker()?.get(id, namespace).await
+    }
+
+    async fn grant(&self, id: &GrantId) -> Result<Option<ObservedGrant>, BackendError> {
+        self.broker()?.grant(id).await
+    }
+
+    async fn key(&self, id: &GrantId) -> Result<Credential, BackendError> {
+        self.broker()?.key(id).await
+    }
+
+    async fn apply(&self, change: &Change, context: Context<'_>) -> Outcome {
+        match change {
+            Change::PutNamespace(_) | Change::DeleteNamespace { .. } => self.change_namespace(change, context).await,
+            _ => async { Ok(self.broker()?.apply(change, context).await) }.await,
+        }
+        .unwrap_or_else(Outcome::Unknown)
+    }
+}

@@ -1,0 +1,110 @@
+//! Writes to Busway's own objects: the finalizer with the binding, and the status.
+
+use std::sync::Arc;
+
+use busway_api::{Binding, Kind, annotation, crd, status::Status};
+use busway_engine::{BackendError, LedgerError};
+use busway_model::{Reason, Refusal};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Api,
+    api::{DynamicObject, Patch, PatchParams},
+};
+use serde_json::json;
+
+use crate::{
+    cluster::{Cluster, MANAGER, failed, is_outdated},
+    index::{FINALIZER, Record},
+};
+
+/// A write that lost to a newer version of its object needs no retry: that version brings its own pass.
+pub fn unless_outdated<T>(result: Result<T, LedgerError>) -> Result<(), BackendError> {
+    match result {
+        Err(LedgerError::Failed(error)) => Err(error),
+        Ok(_) | Err(LedgerError::Outdated) => Ok(()),
+    }
+}
+
+fn params() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+impl Cluster {
+    /// Adds the finalizer and records `binding`, in one patch.
+    pub async fn hold(&self, record: &Record, binding: Option<&Binding>) -> Result<Arc<Record>, LedgerError> {
+        self.patch_metadata(record, true, binding).await
+    }
+
+    /// Drops the finalizer and the binding.
+    pub async fn release(&self, record: &Record) -> Result<Arc<Record>, LedgerError> {
+        self.patch_metadata(record, false, None).await
+    }
+
+    async fn patch_metadata(&self, record: &Record, hold: bool, binding: Option<&Binding>) -> Result<Arc<Record>, LedgerError> {
+        let others = record.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
+        let patch = json!({"metadata": {
+            "resourceVersion": record.resource_version,
+            "finalizers": others.chain(hold.then_some(FINALIZER)).collect::<Vec<_>>(),
+            "annotations": {annotation::BINDING: binding.map(ToString::to_string)},
+        }});
+        let id = &record.object.id;
+        let answer = self.api(id.kind, &id.namespace).patch(&id.name, &params(), &Patch::Merge(patch)).await;
+        self.take_answer(record, "update the finalizer of", answer)
+    }
+
+    /// Writes the status if it differs, with an Event for a fault that is new.
+    pub async fn report(
+        &self,
+        record: &Record,
+        verdict: Result<(), &Refusal>,
+        details: impl FnOnce(&mut Status),
+    ) -> Result<(), LedgerError> {
+        let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let mut status = record.status.with_verdict(verdict, record.generation, &now);
+        details(&mut status);
+        if status == record.status {
+            return Ok(());
+        }
+        let id = &record.object.id;
+        let patch = json!({"metadata": {"resourceVersion": record.resource_version}, "status": status});
+        let answer = self.api(id.kind, &id.namespace).patch_status(&id.name, &params(), &Patch::Merge(patch)).await;
+        self.take_answer(record, "update the status of", answer)?;
+        if let Err(refusal) = verdict
+            && !matches!(refusal.reason, Reason::Waiting | Reason::Paused)
+            && record.status.ready().is_none_or(|old| {
+                old.reason != refusal.reason.to_string() || old.observed_generation != Some(record.generation)
+            })
+        {
+            self.events.warn(record, refusal);
+        }
+        Ok(())
+    }
+
+    /// Fails unless the API server still has exactly this version.
+    pub async fn confirm(&self, record: &Record) -> Result<(), LedgerError> {
+        let id = &record.object.id;
+        let current = self.take_answer(record, "read", self.api(id.kind, &id.namespace).get(&id.name).await)?;
+        if current.resource_version == record.resource_version { Ok(()) } else { Err(LedgerError::Outdated) }
+    }
+
+    fn take_answer(&self, record: &Record, action: &str, answer: kube::Result<DynamicObject>) -> Result<Arc<Record>, LedgerError> {
+        let id = &record.object.id;
+        match answer {
+            Ok(found) => {
+                let current = Arc::new(Record::read(id.kind, found));
+                self.index.refresh(current.clone());
+                Ok(current)
+            }
+            Err(error) if is_outdated(&error) => Err(LedgerError::Outdated),
+            Err(error) => Err(LedgerError::Failed(failed(&format!("{action} {id}"), &error))),
+        }
+    }
+
+    /// Deleting a CRD deletes its objects, which nobody means as a wish to delete what they stand for.
+    pub async fn is_crd_going(&self, kind: Kind) -> Result<bool, BackendError> {
+        let name = crd::name(kind);
+        let found = Api::<CustomResourceDefinition>::all(self.client.clone()).get_metadata_opt(&name).await;
+        let found = found.map_err(|error| failed(&format!("read the CRD {name}"), &error))?;
+        Ok(found.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()))
+    }
+}

@@ -1,0 +1,69 @@
+//! Start-up and shutdown.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use busway_azure::Arm;
+use tokio::{sync::watch, task::JoinSet};
+
+use crate::{BrokerImage, cluster::Cluster, events, health, index::Index, lease::Lease, watch as watches, workers};
+
+pub struct Options {
+    /// Unset, in-cluster namespaces are refused.
+    pub broker_image: Option<BrokerImage>,
+    /// How often each namespace is read again from its backend.
+    pub resync: Duration,
+    pub health_address: Option<SocketAddr>,
+    /// Unique among the operator's processes. A process that restarts under the same one gets the Lease at once.
+    pub identity: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot find a cluster: run in a pod, or set KUBECONFIG: {0}")]
+    NoCluster(#[source] kube::Error),
+    #[error("cannot serve health checks on {0}: {1}")]
+    Health(SocketAddr, #[source] std::io::Error),
+    #[error("the Lease could not be renewed, so another operator may be active")]
+    LeaseLost,
+    #[error("a part of the operator stopped unexpectedly")]
+    Stopped,
+}
+
+/// Runs until `shutdown` completes, or the Lease is lost.
+pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+    let client = kube::Client::try_default().await.map_err(Error::NoCluster)?;
+    let azure = Arm::from_env().map_err(|error| error.to_string());
+    if let Err(cause) = &azure {
+        tracing::info!("Azure classes will not work: {cause}");
+    }
+    let mut tasks = JoinSet::new();
+    let (index, wakeups) = Index::new();
+    let (events, publisher) = events::channel(client.clone(), &options.identity);
+    tasks.spawn(publisher);
+    let (synced, is_synced) = watch::channel(false);
+    if let Some(address) = options.health_address {
+        tasks.spawn(health::serve(address, is_synced).await.map_err(|error| Error::Health(address, error))?);
+    }
+    let lease = Lease::new(client.clone(), &options.identity);
+    let cluster = Arc::new(Cluster { client, index, events, azure, options });
+
+    let lead = async {
+        if watches::start(&cluster, &mut tasks).await.is_err() {
+            return Error::Stopped;
+        }
+        synced.send_replace(true);
+        lease.acquire().await;
+        tracing::info!("reconciling");
+        tokio::select! {
+            () = lease.hold() => Error::LeaseLost,
+            () = workers::run(cluster.clone(), wakeups) => Error::Stopped,
+            _ = tasks.join_next() => Error::Stopped,
+        }
+    };
+    tokio::select! {
+        error = lead => return Err(error),
+        () = shutdown => {}
+    }
+    lease.release().await;
+    Ok(())
+}

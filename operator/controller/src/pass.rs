@@ -1,0 +1,183 @@
+//! One pass over a family: observe, resolve, converge. [`crate::settle`] writes the results back.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use busway_api::{Binding, Decision, Home, ObjectRef, Resolution, Resolved, Target, place, resolve};
+use busway_engine::{Backend, BackendError, Ledger, LedgerError, NamespaceState, Progress, Reconciler, backoff};
+use busway_model::{Claim, Reason, Refusal};
+use tokio::time::Instant;
+
+use crate::{
+    cluster::Cluster,
+    index::{Record, View},
+    objects::unless_outdated,
+    settle::{Settlement, Verdict},
+};
+
+/// What a worker keeps between passes.
+#[derive(Default)]
+pub struct Memory(Option<Session>);
+
+struct Session {
+    home: Home,
+    target: Target,
+    backend: Box<dyn Backend>,
+    reconciler: Reconciler,
+    outage: Option<Outage>,
+}
+
+/// While the backend cannot be read, edits do not hurry the next try.
+struct Outage {
+    refusal: Refusal,
+    failures: u32,
+    until: Instant,
+}
+
+impl Memory {
+    pub fn expire(&mut self) {
+        if let Some(session) = &mut self.0 {
+            session.reconciler.expire();
+        }
+    }
+
+    /// Returns when the next pass is due if no object changes.
+    pub async fn pass(&mut self, cluster: &Cluster, view: View) -> Result<Option<Duration>, BackendError> {
+        let unreachable = match self.connect(cluster, &view) {
+            Ok(session) => session.observe().await.err(),
+            Err(refusal) => Some(refusal),
+        };
+        let session = self.0.as_mut();
+        if let Some(Session { target: Target::Azure { superseded: true, .. }, reconciler, .. }) = &session
+            && *reconciler.observed().namespace() == NamespaceState::Absent
+            && let Some(bus) = view.records.get(&view.family.root).filter(|bus| !bus.object.deleting)
+        {
+            // Nothing is at the old address, so the class's new one applies.
+            return unless_outdated(cluster.release(bus).await).map(|()| None);
+        }
+
+        let in_force = session.as_ref().and_then(|session| session.reconciler.observed().settings());
+        let mut resolution = resolve(&view.family, in_force);
+        retain_what_goes_with_its_crd(cluster, &mut resolution).await?;
+        let records = Records(Mutex::new(view.records));
+        let (claimants, claims): (Vec<&Resolved>, Vec<&Claim>) = resolution.claims().unzip();
+
+        let (progress, applied, again_in) = match (session, unreachable) {
+            (Some(session), None) => {
+                let ledger = Books { cluster, records: &records, claimants: &claimants, home: &session.home };
+                let report = session.reconciler.converge(&*session.backend, &ledger, &claims, resolution.namespace_is_bound).await;
+                (report.progress, report.applied, report.again_in)
+            }
+            (session, refusal) => {
+                let refusal = refusal.unwrap_or_else(Refusal::not_ready);
+                let progress = claimants.iter().map(|claimant| match &claimant.object {
+                    object if object.id == view.family.root || object.deleting => Progress::Blocked(refusal.clone()),
+                    _ => Progress::Unsure(Refusal::not_ready()),
+                });
+                let outage = session.and_then(|session| session.outage.as_ref());
+                (progress.collect(), Vec::new(), outage.map(|outage| outage.until.saturating_duration_since(Instant::now())))
+            }
+        };
+        for applied in &applied {
+            cluster.events.note(&records.get(&claimants[applied.claim].object.id), applied.action, &applied.message);
+        }
+        let changed: BTreeSet<&ObjectRef> = applied.iter().map(|applied| &claimants[applied.claim].object.id).collect();
+
+        let mut progress = progress.into_iter();
+        let verdicts = resolution.objects.iter().map(|resolved| Verdict {
+            record: records.get(&resolved.object.id),
+            subject: resolved.subject.clone(),
+            was_changed: changed.contains(&resolved.object.id),
+            progress: match &resolved.decision {
+                Decision::Claim(_) => progress.next().unwrap_or(Progress::Queued),
+                Decision::Release => Progress::Removed,
+                refused => Refusal::combine(refused.faults()).map_or(Progress::Queued, Progress::Blocked),
+            },
+        });
+        let backend = self.0.as_ref().map(|session| (&*session.backend, session.reconciler.observed()));
+        let retry = Settlement { cluster, backend }.run(verdicts.collect(), view.family.terminating).await?;
+        Ok(again_in.into_iter().chain(retry).min())
+    }
+
+    /// Keeps the session while the family's placement stays the same.
+    fn connect(&mut self, cluster: &Cluster, view: &View) -> Result<&mut Session, Refusal> {
+        let earlier = self.0.take();
+        let placement = place(&view.family)?;
+        let session = match earlier.filter(|earlier| earlier.home == placement.home && earlier.target == placement.target) {
+            Some(session) => session,
+            None => Session {
+                backend: cluster.backend(&view.family.root, &placement.target)?,
+                home: placement.home,
+                target: placement.target,
+                reconciler: Reconciler::default(),
+                outage: None,
+            },
+        };
+        Ok(self.0.insert(session))
+    }
+}
+
+impl Session {
+    async fn observe(&mut self) -> Result<(), Refusal> {
+        if let Some(outage) = self.outage.as_ref().filter(|outage| Instant::now() < outage.until) {
+            return Err(outage.refusal.clone());
+        }
+        let failures = self.outage.take().map_or(0, |outage| outage.failures.saturating_add(1));
+        self.reconciler.observe(&*self.backend).await.map_err(|BackendError { message, retry_after }| {
+            tracing::warn!("{message}");
+            let delay = backoff(failures, Duration::from_secs(30)).max(retry_after.unwrap_or_default());
+            let refusal = Refusal::new(Reason::BackendError, message);
+            self.outage = Some(Outage { refusal: refusal.clone(), failures, until: Instant::now() + delay });
+            refusal
+        })
+    }
+}
+
+async fn retain_what_goes_with_its_crd(cluster: &Cluster, resolution: &mut Resolution) -> Result<(), BackendError> {
+    let departing = resolution.objects.iter().filter(|resolved| resolved.object.deleting && resolved.decision != Decision::Release);
+    for kind in departing.map(|resolved| resolved.object.id.kind).collect::<BTreeSet<_>>() {
+        if cluster.is_crd_going(kind).await? {
+            let of_kind = resolution.objects.iter_mut().filter(|resolved| resolved.object.id.kind == kind);
+            of_kind.for_each(|resolved| resolved.decision = Decision::Release);
+        }
+    }
+    Ok(())
+}
+
+/// The members as this pass has left them. A later version from the watch must not slip in: it was not resolved.
+struct Records(Mutex<HashMap<ObjectRef, Arc<Record>>>);
+
+impl Records {
+    fn get(&self, id: &ObjectRef) -> Arc<Record> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)[id].clone()
+    }
+
+    fn set(&self, record: Arc<Record>) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(record.object.id.clone(), record);
+    }
+}
+
+struct Books<'a> {
+    cluster: &'a Cluster,
+    records: &'a Records,
+    claimants: &'a [&'a Resolved],
+    home: &'a Home,
+}
+
+#[async_trait]
+impl Ledger for Books<'_> {
+    async fn bind(&self, claim: usize) -> Result<(), LedgerError> {
+        let Resolved { object, subject, .. } = self.claimants[claim];
+        let binding = subject.clone().map(|subject| Binding { home: self.home.clone(), subject });
+        self.records.set(self.cluster.hold(&self.records.get(&object.id), binding.as_ref()).await?);
+        Ok(())
+    }
+
+    async fn confirm_deletion(&self, claim: usize) -> Result<(), LedgerError> {
+        self.cluster.confirm(&self.records.get(&self.claimants[claim].object.id)).await
+    }
+}

@@ -1,0 +1,109 @@
+//! Writes the results of a pass back: Secrets, status, and the release of what is gone.
+
+use std::{sync::Arc, time::Duration};
+
+use busway_api::{Kind, status::Status};
+use busway_engine::{Backend, BackendError, LedgerError, Observed, Progress};
+use busway_model::{Reason, Refusal, Subject};
+use futures::StreamExt;
+
+use crate::{cluster::Cluster, index::Record, objects::unless_outdated, secrets::Publication};
+
+const CONCURRENT_WRITES: usize = 16;
+/// Secrets that Busway did not make are not watched, so nothing says when one is out of the way.
+const SECRET_RETRY: Duration = Duration::from_secs(5);
+
+pub struct Verdict {
+    pub record: Arc<Record>,
+    pub subject: Option<Subject>,
+    pub progress: Progress,
+    /// This pass wrote to the backend for it.
+    pub was_changed: bool,
+}
+
+pub struct Settlement<'a> {
+    pub cluster: &'a Cluster,
+    pub backend: Option<(&'a dyn Backend, &'a Observed)>,
+}
+
+impl Settlement<'_> {
+    /// Returns how soon to try again, if a Secret could not be published.
+    pub async fn run(&self, mut verdicts: Vec<Verdict>, terminating: bool) -> Result<Option<Duration>, BackendError> {
+        if terminating {
+            give_up_waiting(&mut verdicts);
+        }
+        // An heir takes its Secret over before the garbage collector sees the old owner go.
+        let (leaving, staying): (Vec<_>, Vec<_>) = verdicts.into_iter().partition(|verdict| verdict.progress == Progress::Removed);
+        let mut results = Vec::new();
+        for verdicts in [staying, leaving] {
+            let writes = futures::stream::iter(verdicts).map(|verdict| self.settle(verdict));
+            results.extend(writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await);
+        }
+        let retry = results.iter().filter_map(|result| *result.as_ref().ok()?).min();
+        results.into_iter().try_for_each(unless_outdated).map(|()| retry)
+    }
+
+    async fn settle(&self, verdict: Verdict) -> Result<Option<Duration>, LedgerError> {
+        let Verdict { record, progress, .. } = &verdict;
+        let (cluster, object) = (self.cluster, &record.object);
+        if object.binding.is_some() && !record.has_finalizer() {
+            return cluster.hold(record, object.binding.as_ref()).await.map(|_| None);
+        }
+        let mut retry = None;
+        let result = match progress {
+            Progress::Queued => return Ok(None),
+            Progress::Unsure(_) if record.status.is_ready_at(record.generation) => return Ok(None),
+            Progress::Removed => {
+                cluster.withdraw_secrets(record, None).await.map_err(LedgerError::Failed)?;
+                return cluster.release(record).await.map(|_| None);
+            }
+            Progress::Blocked(refusal) | Progress::Unsure(refusal) => Err(refusal.clone()),
+            Progress::Settled => self.publish(&verdict).await.inspect_err(|_| retry = Some(SECRET_RETRY)),
+        };
+        cluster.report(record, result.as_ref().copied(), |status| self.describe(&verdict, result.is_ok(), status)).await?;
+        Ok(retry)
+    }
+
+    async fn publish(&self, verdict: &Verdict) -> Result<(), Refusal> {
+        let (Some(Subject::Grant(grant)), Some((backend, observed))) = (&verdict.subject, self.backend) else { return Ok(()) };
+        let endpoint = observed.endpoint().ok_or_else(Refusal::not_ready)?;
+        let publication = Publication {
+            owner: &verdict.record,
+            grant,
+            endpoint,
+            known_key: observed.grant(grant).and_then(|found| found.key.as_ref()),
+            key_may_be_new: verdict.was_changed || !verdict.record.status.is_ready_at(verdict.record.generation),
+        };
+        self.cluster.publish_secret(&publication, backend).await
+    }
+
+    fn describe(&self, verdict: &Verdict, is_ready: bool, status: &mut Status) {
+        let object = &verdict.record.object;
+        let observed = self.backend.map(|(_, observed)| observed);
+        let is_missing = observed.zip(verdict.subject.as_ref()).is_some_and(|(observed, subject)| observed.lacks(subject));
+        status.provisioned = Some(object.binding.is_some() && !is_missing);
+        if is_ready {
+            let endpoint = observed.and_then(Observed::endpoint).filter(|_| object.id.kind == Kind::ServiceBusNamespace);
+            status.host = endpoint.map(|endpoint| endpoint.host.clone());
+            status.secret_name = object.secret_name().map(str::to_owned);
+        }
+    }
+}
+
+/// Deleting a Kubernetes namespace always finishes: once all that can go has gone, the rest is retained.
+///
+/// Parents are released first, so that none is left to delete a child that has given up.
+fn give_up_waiting(verdicts: &mut [Verdict]) {
+    let is_stuck = |verdict: &Verdict| {
+        let holds_data = |refusal: &Refusal| matches!(refusal.reason, Reason::NotEmpty | Reason::InUse) || refusal.reason.stalls();
+        verdict.record.object.deleting && matches!(&verdict.progress, Progress::Blocked(refusal) if holds_data(refusal))
+    };
+    if !verdicts.iter().all(is_stuck) {
+        return;
+    }
+    let first_kind = verdicts.iter().map(|verdict| verdict.record.object.id.kind).min();
+    for verdict in verdicts.iter_mut().filter(|verdict| Some(verdict.record.object.id.kind) == first_kind) {
+        tracing::warn!("{} is retained, as its Kubernetes namespace is being deleted", verdict.record.object.id);
+        verdict.progress = Progress::Removed;
+    }
+}

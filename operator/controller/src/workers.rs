@@ -1,0 +1,88 @@
+//! One task for each root, so that a slow namespace never holds up another.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use busway_api::{Kind, ObjectRef};
+use busway_engine::backoff;
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::Instant,
+};
+use tracing::Instrument;
+
+use crate::{class, cluster::Cluster, pass::Memory};
+
+/// Returns only if a worker panics.
+pub async fn run(cluster: Arc<Cluster>, mut wakeups: mpsc::UnboundedReceiver<ObjectRef>) {
+    let mut signals: HashMap<ObjectRef, watch::Sender<()>> = HashMap::new();
+    let mut workers = JoinSet::new();
+    loop {
+        let root = tokio::select! {
+            Some(root) = wakeups.recv() => root,
+            Some(finished) = workers.join_next() => {
+                let Ok((root, signal)): Result<(ObjectRef, watch::Receiver<()>), _> = finished else { return };
+                let was_woken_while_leaving = signal.has_changed().unwrap_or(false);
+                signals.remove(&root);
+                if !was_woken_while_leaving {
+                    continue;
+                }
+                root
+            }
+        };
+        cluster.index.acknowledge(&root);
+        if let Some(signal) = signals.get(&root) {
+            signal.send_replace(());
+        } else {
+            let (sender, signal) = watch::channel(());
+            signals.insert(root.clone(), sender);
+            let span = tracing::info_span!("reconcile", root = %root);
+            workers.spawn(work(cluster.clone(), root, signal).instrument(span));
+        }
+    }
+}
+
+/// Runs passes until nothing hangs on the root.
+async fn work(cluster: Arc<Cluster>, root: ObjectRef, mut signal: watch::Receiver<()>) -> (ObjectRef, watch::Receiver<()>) {
+    let mut memory = Memory::default();
+    let mut resync_at = Instant::now() + jittered(cluster.options.resync);
+    let mut failures = 0;
+    loop {
+        signal.mark_unchanged();
+        let view = cluster.index.view(&root);
+        if view.family.members.is_empty() {
+            return (root, signal);
+        }
+        if Instant::now() >= resync_at {
+            memory.expire();
+            resync_at = Instant::now() + jittered(cluster.options.resync);
+        }
+        let result = match root.kind {
+            Kind::ServiceBusClass => class::reconcile(&cluster, view).await.map(|()| None),
+            _ => memory.pass(&cluster, view).await,
+        };
+        let again_in = match result {
+            Ok(again_in) => {
+                failures = 0;
+                again_in
+            }
+            Err(error) => {
+                tracing::warn!("{error}");
+                failures += 1;
+                Some(backoff(failures, Duration::from_secs(30)))
+            }
+        };
+        let next = again_in.map_or(resync_at, |delay| resync_at.min(Instant::now() + delay));
+        let _ = tokio::time::timeout_at(next, signal.changed()).await;
+    }
+}
+
+/// Within a tenth either way, so that namespaces which started together drift apart.
+fn jittered(interval: Duration) -> Duration {
+    interval.mul_f64(0.9 + (RandomState::new().hash_one(()) % 1000) as f64 / 5000.0)
+}
