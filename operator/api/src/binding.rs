@@ -8,7 +8,10 @@ use std::fmt;
 use busway_model::{EntityId, Principal, Refusal, Subject, name};
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, ObjectRef, identifier::{check_guid, check_object_name, check_resource_group}};
+use crate::{
+    Kind, ObjectRef,
+    identifier::{check_guid, check_object_name, check_resource_group},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
@@ -97,9 +100,9 @@ impl AzureAddress {
             return None;
         };
         let shape = [subscriptions, groups, providers, provider, namespaces].join("/");
-        shape.eq_ignore_ascii_case("subscriptions/resourceGroups/providers/Microsoft.ServiceBus/namespaces").then(|| {
-            Self::new(subscription, group, name)
-        })
+        shape
+            .eq_ignore_ascii_case("subscriptions/resourceGroups/providers/Microsoft.ServiceBus/namespaces")
+            .then(|| Self::new(subscription, group, name))
     }
 
     /// Azure ignores case in all three.

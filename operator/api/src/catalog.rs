@@ -46,21 +46,34 @@ impl Catalog {
         self.objects.get(id)
     }
 
+    /// Stores an object, in place of any of that name.
+    pub fn insert(&mut self, object: Arc<Object>) {
+        self.remove(&object.id);
+        self.link(&object, true);
+        self.objects.insert(object.id.clone(), object);
+    }
+
+    fn remove(&mut self, id: &ObjectRef) {
+        if let Some(old) = self.objects.remove(id) {
+            self.link(&old, false);
+        }
+    }
+
     /// Stores or removes an object, and returns the roots that must be looked at again.
     pub fn set(&mut self, id: &ObjectRef, object: Option<Arc<Object>>) -> BTreeSet<ObjectRef> {
         let mut affected = self.roots_affected_by(id);
-        let classes_in_use = self.class_users.len();
-        let old = self.objects.remove(id);
-        old.iter().for_each(|old| self.link(old, false));
-        if let Some(object) = object {
-            self.link(&object, true);
-            self.objects.insert(id.clone(), object);
+        let versions = [self.objects.get(id), object.as_ref()].into_iter().flatten();
+        let classes: Vec<String> =
+            versions.filter_map(|object| Some(object.binding.as_ref()?.home.class.clone())).collect();
+        let used_before: Vec<bool> = classes.iter().map(|class| self.is_class_in_use(class)).collect();
+        match object {
+            Some(object) => self.insert(object),
+            None => self.remove(id),
         }
         affected.extend(self.roots_affected_by(id));
-        let class_of = |object: Option<&Arc<Object>>| Some(object?.binding.as_ref()?.home.class.clone());
-        if self.class_users.len() != classes_in_use || class_of(old.as_ref()).is_some_and(|class| !self.is_class_in_use(&class)) {
-            affected.extend(self.classes.values().map(|class| class.id.clone()));
-        }
+        let flipped =
+            classes.iter().zip(used_before).filter(|(class, was_used)| self.is_class_in_use(class) != *was_used);
+        affected.extend(flipped.map(|(class, _)| ObjectRef::class(class)));
         affected
     }
 
@@ -71,7 +84,11 @@ impl Catalog {
         } else {
             self.terminating_namespaces.remove(namespace)
         };
-        if changed { self.roots().into_iter().filter(|root| root.namespace == namespace).collect() } else { BTreeSet::new() }
+        if changed {
+            self.roots().into_iter().filter(|root| root.namespace == namespace).collect()
+        } else {
+            BTreeSet::new()
+        }
     }
 
     pub fn is_class_in_use(&self, name: &str) -> bool {
@@ -115,7 +132,8 @@ impl Catalog {
                 }
                 known.insert(object.id.clone(), object.clone());
             }
-            let holder = self.secret_rivals(member).filter_map(|id| self.objects.get(id)).min_by_key(|rival| rival.precedence());
+            let holder =
+                self.secret_rivals(member).filter_map(|id| self.objects.get(id)).min_by_key(|rival| rival.precedence());
             if let Some(holder) = holder.filter(|holder| holder.id != member.id) {
                 secret_holders.insert(member.id.clone(), holder.id.clone());
             }
@@ -137,7 +155,9 @@ impl Catalog {
 
     fn roots_affected_by(&self, id: &ObjectRef) -> BTreeSet<ObjectRef> {
         if id.kind == Kind::ServiceBusClass {
-            return self.roots();
+            let buses =
+                self.objects.keys().chain(self.children.keys()).filter(|other| other.kind == Kind::ServiceBusNamespace);
+            return buses.chain([id]).cloned().collect();
         }
         match self.objects.get(id) {
             Some(object) => self.secret_rivals(object).chain([id]).map(|id| self.root_of(id)).collect(),
@@ -158,7 +178,12 @@ impl Catalog {
     }
 }
 
-fn link<K: Eq + Hash + Clone>(index: &mut HashMap<K, BTreeSet<ObjectRef>>, key: Option<K>, id: &ObjectRef, present: bool) {
+fn link<K: Eq + Hash + Clone>(
+    index: &mut HashMap<K, BTreeSet<ObjectRef>>,
+    key: Option<K>,
+    id: &ObjectRef,
+    present: bool,
+) {
     let Some(key) = key else { return };
     let ids = index.entry(key.clone()).or_default();
     if present {

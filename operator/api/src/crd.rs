@@ -68,7 +68,11 @@ fn tidy(schema: &mut Value) {
         choices.retain(|choice| !choice.is_null());
     }
     if fields.get("format").is_some_and(|format| format == "uint32") {
-        fields.extend([("format".to_owned(), json!("int32")), ("minimum".to_owned(), json!(0)), ("maximum".to_owned(), json!(i32::MAX))]);
+        fields.extend([
+            ("format".to_owned(), json!("int32")),
+            ("minimum".to_owned(), json!(0)),
+            ("maximum".to_owned(), json!(i32::MAX)),
+        ]);
     }
     fields.values_mut().for_each(tidy);
 }
@@ -84,7 +88,9 @@ fn add_rule(schema: &mut Value, rule: String, message: String) {
 
 fn add_ranges(kind: Kind, spec: &mut Value) {
     let mut constrain = |field: &str, constraints: Value| {
-        if let (Some(Value::Object(schema)), Value::Object(constraints)) = (spec["properties"].get_mut(field), constraints) {
+        if let (Some(Value::Object(schema)), Value::Object(constraints)) =
+            (spec["properties"].get_mut(field), constraints)
+        {
             schema.extend(constraints);
         }
     };
@@ -100,7 +106,9 @@ fn add_ranges(kind: Kind, spec: &mut Value) {
     let (least, most) = (*Tier::Basic.message_sizes().start(), *Tier::Premium.message_sizes().end());
     constrain("maxMessageSizeInKilobytes", json!({"minimum": least, "maximum": most}));
     constrain("partitions", json!({"enum": tier::PREMIUM_PARTITIONS}));
-    let units = tier::PREMIUM_PARTITIONS.iter().flat_map(|partitions| tier::UNITS_PER_PARTITION.map(|units| units * partitions));
+    let units = tier::PREMIUM_PARTITIONS
+        .iter()
+        .flat_map(|partitions| tier::UNITS_PER_PARTITION.map(|units| units * partitions));
     constrain("messagingUnits", json!({"enum": units.collect::<std::collections::BTreeSet<_>>()}));
     for range in &DURATION_RANGES {
         constrain(range.field, duration_schema(range));
@@ -115,10 +123,18 @@ fn duration_schema(range: &DurationRange) -> Value {
     let time = "duration('0s' + self.lowerAscii().replace('pt', '')).getSeconds()";
     let days = "int(self.lowerAscii().replace('p', '').replace('d', '')) * 86400";
     let within = |seconds: &str| {
-        if longest == TimeSpan::MAX { format!("{seconds} >= {least}") } else { format!("{seconds} >= {least} && {seconds} <= {most}") }
+        if longest == TimeSpan::MAX {
+            format!("{seconds} >= {least}")
+        } else {
+            format!("{seconds} >= {least} && {seconds} <= {most}")
+        }
     };
     let mut schema = json!({"maxLength": 64, "pattern": DURATION_PATTERN});
-    let rule = format!("self.matches('{TIME}') ? {} : !self.matches('^P?[0-9]{{1,9}}[Dd]$') || {}", within(time), within(days));
+    let rule = format!(
+        "self.matches('{TIME}') ? {} : !self.matches('^P?[0-9]{{1,9}}[Dd]$') || {}",
+        within(time),
+        within(days)
+    );
     let upper = if longest == TimeSpan::MAX { String::new() } else { format!(" and at most {longest}") };
     add_rule(&mut schema, rule, format!("use at least {shortest}{upper}"));
     schema
@@ -142,7 +158,11 @@ pub(crate) fn fixed_fields() -> impl Iterator<Item = &'static str> {
 fn add_immutability(kind: Kind, schema: &mut Value) {
     if kind == Kind::ServiceBusClass {
         let message = "a class cannot change its backend: make a second class".to_owned();
-        return add_rule(&mut schema["properties"]["spec"], "has(self.azure) == has(oldSelf.azure)".to_owned(), message);
+        return add_rule(
+            &mut schema["properties"]["spec"],
+            "has(self.azure) == has(oldSelf.azure)".to_owned(),
+            message,
+        );
     }
     let mut values: Vec<(&str, String)> = Vec::new();
     for field in fixed_fields().filter(|field| schema["properties"]["spec"]["properties"].get(field).is_some()) {
@@ -160,7 +180,11 @@ fn add_immutability(kind: Kind, schema: &mut Value) {
         // An object that was refused before anything was made must stay correctable.
         let (new, old) = (value.replace('@', "self"), value.replace('@', "oldSelf"));
         let rule = format!("{new} == {old} || !oldSelf.?status.?provisioned.orValue(true)");
-        add_rule(schema, rule, format!("spec.{field} is immutable: set it back, or declare a new object and move to it"));
+        add_rule(
+            schema,
+            rule,
+            format!("spec.{field} is immutable: set it back, or declare a new object and move to it"),
+        );
     }
 }
 
@@ -176,7 +200,11 @@ fn columns(kind: Kind) -> Value {
         Kind::Queue | Kind::Topic => vec![column("Bus", ".spec.busRef.name")],
         Kind::Subscription => vec![column("Topic", ".spec.topicRef.name")],
         Kind::RoleAssignment => {
-            vec![column("Roles", ".spec.roles"), column("Scope", ".spec.scope.name"), column("Secret", ".status.secretName")]
+            vec![
+                column("Roles", ".spec.roles"),
+                column("Scope", ".spec.scope.name"),
+                column("Secret", ".status.secretName"),
+            ]
         }
     };
     columns.extend([

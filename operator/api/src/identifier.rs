@@ -7,7 +7,8 @@ fn require(holds: bool, field: &str, text: &str, fault: &str) -> Result<(), Refu
 }
 
 pub(crate) fn check_guid(field: &str, text: &str) -> Result<(), Refusal> {
-    let holds = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    let holds =
+        text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
     require(holds, field, text, "is not a GUID: write it like 00000000-0000-0000-0000-000000000000")
 }
 
@@ -15,7 +16,12 @@ pub(crate) fn check_resource_group(field: &str, text: &str) -> Result<(), Refusa
     let holds = (1..=90).contains(&text.chars().count())
         && text.chars().all(|c| c.is_alphanumeric() || "-_().".contains(c))
         && !text.ends_with('.');
-    require(holds, field, text, "is not a resource group: use up to 90 letters, digits and -_(). with no full stop last")
+    require(
+        holds,
+        field,
+        text,
+        "is not a resource group: use up to 90 letters, digits and -_(). with no full stop last",
+    )
 }
 
 fn is_dns_label(text: &str) -> bool {

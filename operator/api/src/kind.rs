@@ -20,8 +20,14 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::ServiceBusClass, Self::ServiceBusNamespace, Self::Queue, Self::Topic, Self::Subscription, Self::RoleAssignment];
+    pub const ALL: [Self; 6] = [
+        Self::ServiceBusClass,
+        Self::ServiceBusNamespace,
+        Self::Queue,
+        Self::Topic,
+        Self::Subscription,
+        Self::RoleAssignment,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {

@@ -1,6 +1,6 @@
 //! One object, read from a manifest or from the API server.
 
-use busway_model::{Refusal, quoted};
+use busway_model::{Name, Refusal, Settings, quoted};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
@@ -88,14 +88,21 @@ impl Object {
 
     fn annotate(&mut self, key: &str, value: &str) {
         let fault = match (key, value) {
-            (annotation::BINDING, _) => return self.binding = Binding::parse(value).filter(|binding| binding.fits(&self.id)),
+            (annotation::BINDING, _) => {
+                return self.binding = Binding::parse(value).filter(|binding| binding.fits(&self.id));
+            }
             (annotation::PAUSED, "true" | "false") => return self.paused = value == "true",
             (annotation::DEFAULT_CLASS, "true" | "false") => return self.is_default_class = value == "true",
             (annotation::ADOPT, "overwrite") => return self.overwrite = true,
-            (annotation::PAUSED | annotation::DEFAULT_CLASS, _) => format!("is {}: use \"true\" or \"false\"", quoted(value)),
+            (annotation::PAUSED | annotation::DEFAULT_CLASS, _) => {
+                format!("is {}: use \"true\" or \"false\"", quoted(value))
+            }
             (annotation::ADOPT, _) => format!("is {}: use \"overwrite\", or remove it", quoted(value)),
             _ if key.split('/').next() == Some(GROUP) => {
-                format!("is not known: did you mean {}?", shape::suggestion(key, annotation::ALL).unwrap_or(annotation::PAUSED))
+                format!(
+                    "is not known: did you mean {}?",
+                    shape::suggestion(key, annotation::ALL).unwrap_or(annotation::PAUSED)
+                )
             }
             _ => return,
         };
@@ -130,6 +137,20 @@ impl Object {
             Spec::RoleAssignment(spec) => spec.deletion_policy,
             _ => self.common()?.deletion_policy,
         }
+    }
+
+    /// Each forwarding field that is set, with its target.
+    pub fn forwards(&self) -> impl Iterator<Item = (&'static str, Name)> {
+        let spec = match &self.spec {
+            Spec::Queue(spec) => Some(&spec.receiving),
+            Spec::Subscription(spec) => Some(&spec.receiving),
+            _ => None,
+        };
+        let targets = spec.into_iter().flat_map(|spec| [&spec.forward_to, &spec.forward_dead_lettered_messages_to]);
+        Settings::FORWARDS
+            .into_iter()
+            .zip(targets)
+            .filter_map(|(field, target)| Some((field, Name::new(target.as_ref()?))))
     }
 
     /// The Secret that a RoleAssignment publishes.

@@ -18,13 +18,17 @@ pub(crate) fn conform(value: &mut Value, schema: &Value, path: &str, faults: &mu
                 .filter(|usable| !usable);
             return unusable.count() == 0;
         }
-        (Some("integer"), Value::Number(number)) if number.as_u64().is_some_and(|n| n <= i32::MAX as u64) => return true,
+        (Some("integer"), Value::Number(number)) if number.as_u64().is_some_and(|n| n <= i32::MAX as u64) => {
+            return true;
+        }
         (Some("string"), found) => {
             let choices: Vec<&str> = strings(&schema["enum"]).collect();
             match found.as_str() {
                 Some(text) if choices.is_empty() || choices.contains(&text) => return true,
                 _ if !choices.is_empty() => format!("one of {}", choices.join(", ")),
-                _ if schema["pattern"] == crate::crd::DURATION_PATTERN => "a duration with a unit, such as 30s".to_owned(),
+                _ if schema["pattern"] == crate::crd::DURATION_PATTERN => {
+                    "a duration with a unit, such as 30s".to_owned()
+                }
                 _ => "text, in quotes".to_owned(),
             }
         }

@@ -72,7 +72,10 @@ impl Status {
         let conditions = match verdict {
             Ok(()) => vec![condition(READY, "True")],
             Err(refusal) => {
-                vec![condition(READY, "False"), condition(if refusal.reason.stalls() { STALLED } else { RECONCILING }, "True")]
+                vec![
+                    condition(READY, "False"),
+                    condition(if refusal.reason.stalls() { STALLED } else { RECONCILING }, "True"),
+                ]
             }
         };
         Self { observed_generation: Some(generation), conditions, ..self.clone() }
@@ -84,7 +87,11 @@ mod tests {
     use super::*;
 
     fn summary(status: &Status) -> Vec<String> {
-        status.conditions.iter().map(|c| format!("{}={} {} {}", c.r#type, c.status, c.reason, c.last_transition_time)).collect()
+        status
+            .conditions
+            .iter()
+            .map(|c| format!("{}={} {} {}", c.r#type, c.status, c.reason, c.last_transition_time))
+            .collect()
     }
 
     #[test]

@@ -20,7 +20,8 @@ pub struct Events(mpsc::Sender<(ObjectReference, Event)>);
 
 /// The queue, and the task that empties it.
 pub fn channel(client: kube::Client, instance: &str) -> (Events, impl Future<Output = ()> + use<>) {
-    let recorder = Recorder::new(client, Reporter { controller: MANAGER.to_owned(), instance: Some(instance.to_owned()) });
+    let recorder =
+        Recorder::new(client, Reporter { controller: MANAGER.to_owned(), instance: Some(instance.to_owned()) });
     let (sender, mut receiver) = mpsc::channel(QUEUE);
     (Events(sender), async move {
         while let Some((reference, event)) = receiver.recv().await {

@@ -159,7 +159,8 @@ impl Index {
             contents.secrets.remove(namespace);
         }
         if old != secret {
-            let owners = old.iter().chain(&secret).map(|secret| ObjectRef::new(Kind::RoleAssignment, namespace, &secret.owner));
+            let owners =
+                old.iter().chain(&secret).map(|secret| ObjectRef::new(Kind::RoleAssignment, namespace, &secret.owner));
             self.wake(owners.map(|owner| contents.catalog.root_of(&owner)));
         }
     }
@@ -168,7 +169,10 @@ impl Index {
     pub fn secrets_of(&self, owner: &ObjectRef) -> Vec<(String, Published)> {
         let contents = lock(&self.contents);
         let secrets = contents.secrets.get(&owner.namespace).into_iter().flatten();
-        secrets.filter(|(_, secret)| secret.owner == owner.name).map(|(name, secret)| (name.clone(), secret.clone())).collect()
+        secrets
+            .filter(|(_, secret)| secret.owner == owner.name)
+            .map(|(name, secret)| (name.clone(), secret.clone()))
+            .collect()
     }
 
     /// The live RoleAssignments that name a Secret.

@@ -103,9 +103,13 @@ impl Lease {
             spec.renew_time = now;
             spec.lease_duration_seconds = Some(DURATION.as_secs() as i32);
             let params = PostParams::default();
-            if exists { self.api.replace(NAME, &params, &lease).await } else { self.api.create(&params, &lease).await }.map(|_| true)
+            if exists { self.api.replace(NAME, &params, &lease).await } else { self.api.create(&params, &lease).await }
+                .map(|_| true)
         };
-        attempt.await.inspect_err(|error| tracing::warn!("{}", failed(&format!("take the Lease {NAME}"), error))).unwrap_or(false)
+        attempt
+            .await
+            .inspect_err(|error| tracing::warn!("{}", failed(&format!("take the Lease {NAME}"), error)))
+            .unwrap_or(false)
     }
 }
 

@@ -40,7 +40,12 @@ impl Cluster {
         self.patch_metadata(record, false, None).await
     }
 
-    async fn patch_metadata(&self, record: &Record, hold: bool, binding: Option<&Binding>) -> Result<Arc<Record>, LedgerError> {
+    async fn patch_metadata(
+        &self,
+        record: &Record,
+        hold: bool,
+        binding: Option<&Binding>,
+    ) -> Result<Arc<Record>, LedgerError> {
         let others = record.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
         let patch = json!({"metadata": {
             "resourceVersion": record.resource_version,
@@ -87,7 +92,12 @@ impl Cluster {
         if current.resource_version == record.resource_version { Ok(()) } else { Err(LedgerError::Outdated) }
     }
 
-    fn take_answer(&self, record: &Record, action: &str, answer: kube::Result<DynamicObject>) -> Result<Arc<Record>, LedgerError> {
+    fn take_answer(
+        &self,
+        record: &Record,
+        action: &str,
+        answer: kube::Result<DynamicObject>,
+    ) -> Result<Arc<Record>, LedgerError> {
         let id = &record.object.id;
         match answer {
             Ok(found) => {

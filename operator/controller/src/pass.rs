@@ -69,7 +69,10 @@ impl Memory {
         let (progress, applied, again_in) = match (session, unreachable) {
             (Some(session), None) => {
                 let ledger = Books { cluster, records: &records, claimants: &claimants, home: &session.home };
-                let report = session.reconciler.converge(&*session.backend, &ledger, &claims, resolution.namespace_is_bound).await;
+                let report = session
+                    .reconciler
+                    .converge(&*session.backend, &ledger, &claims, resolution.namespace_is_bound)
+                    .await;
                 (report.progress, report.applied, report.again_in)
             }
             (session, refusal) => {
@@ -79,7 +82,11 @@ impl Memory {
                     _ => Progress::Unsure(Refusal::not_ready()),
                 });
                 let outage = session.and_then(|session| session.outage.as_ref());
-                (progress.collect(), Vec::new(), outage.map(|outage| outage.until.saturating_duration_since(Instant::now())))
+                (
+                    progress.collect(),
+                    Vec::new(),
+                    outage.map(|outage| outage.until.saturating_duration_since(Instant::now())),
+                )
             }
         };
         for applied in &applied {
@@ -107,16 +114,17 @@ impl Memory {
     fn connect(&mut self, cluster: &Cluster, view: &View) -> Result<&mut Session, Refusal> {
         let earlier = self.0.take();
         let placement = place(&view.family)?;
-        let session = match earlier.filter(|earlier| earlier.home == placement.home && earlier.target == placement.target) {
-            Some(session) => session,
-            None => Session {
-                backend: cluster.backend(&view.family.root, &placement.target)?,
-                home: placement.home,
-                target: placement.target,
-                reconciler: Reconciler::default(),
-                outage: None,
-            },
-        };
+        let session =
+            match earlier.filter(|earlier| earlier.home == placement.home && earlier.target == placement.target) {
+                Some(session) => session,
+                None => Session {
+                    backend: cluster.backend(&view.family.root, &placement.target)?,
+                    home: placement.home,
+                    target: placement.target,
+                    reconciler: Reconciler::default(),
+                    outage: None,
+                },
+            };
         Ok(self.0.insert(session))
     }
 }
@@ -138,7 +146,8 @@ impl Session {
 }
 
 async fn retain_what_goes_with_its_crd(cluster: &Cluster, resolution: &mut Resolution) -> Result<(), BackendError> {
-    let departing = resolution.objects.iter().filter(|resolved| resolved.object.deleting && resolved.decision != Decision::Release);
+    let departing =
+        resolution.objects.iter().filter(|resolved| resolved.object.deleting && resolved.decision != Decision::Release);
     for kind in departing.map(|resolved| resolved.object.id.kind).collect::<BTreeSet<_>>() {
         if cluster.is_crd_going(kind).await? {
             let of_kind = resolution.objects.iter_mut().filter(|resolved| resolved.object.id.kind == kind);

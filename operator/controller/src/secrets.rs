@@ -5,11 +5,7 @@ use std::collections::BTreeMap;
 use busway_api::{API_VERSION, Kind, ObjectRef, secret_data};
 use busway_engine::{Backend, BackendError};
 use busway_model::{Credential, Endpoint, GrantId, Principal, Reason, Refusal, name::digest, quoted};
-use k8s_openapi::{
-    ByteString,
-    api::core::v1::Secret,
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
-};
+use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
@@ -82,8 +78,12 @@ impl Publication<'_> {
 
     fn write_into(&self, secret: &mut Secret, key: Option<&Credential>) {
         let (owner, data) = (&self.owner.object.id, self.data(key));
-        secret.labels_mut().extend([(LABEL.to_owned(), "true".to_owned()), (MANAGED_BY.to_owned(), MANAGER.to_owned())]);
-        secret.annotations_mut().extend([(OWNER.to_owned(), owner.name.clone()), (SEAL.to_owned(), self.seal(&content_digest(&data)))]);
+        secret
+            .labels_mut()
+            .extend([(LABEL.to_owned(), "true".to_owned()), (MANAGED_BY.to_owned(), MANAGER.to_owned())]);
+        secret
+            .annotations_mut()
+            .extend([(OWNER.to_owned(), owner.name.clone()), (SEAL.to_owned(), self.seal(&content_digest(&data)))]);
         secret.metadata.owner_references = Some(vec![OwnerReference {
             api_version: API_VERSION.to_owned(),
             kind: owner.kind.to_string(),
@@ -104,7 +104,10 @@ impl Cluster {
         let as_refusal = |error: BackendError| Refusal::new(Reason::BackendError, error.message);
         if !published.iter().any(|(found, secret)| found == name && publication.is_met_by(secret)) {
             let api = Api::<Secret>::namespaced(self.client.clone(), &owner.id.namespace);
-            let found = api.get_opt(name).await.map_err(|error| as_refusal(failed(&format!("read the Secret {name}"), &error)))?;
+            let found = api
+                .get_opt(name)
+                .await
+                .map_err(|error| as_refusal(failed(&format!("read the Secret {name}"), &error)))?;
             found.iter().try_for_each(|found| self.check_may_overwrite(&owner.id, found))?;
             self.write_secret(&api, name, found, publication, backend).await.map_err(as_refusal)?;
         }
@@ -113,15 +116,21 @@ impl Cluster {
 
     fn check_may_overwrite(&self, owner: &ObjectRef, found: &Secret) -> Result<(), Refusal> {
         let name = found.name_any();
-        let holder = Published::read(found).map(|secret| ObjectRef::new(Kind::RoleAssignment, &owner.namespace, &secret.owner));
+        let holder =
+            Published::read(found).map(|secret| ObjectRef::new(Kind::RoleAssignment, &owner.namespace, &secret.owner));
         let cause = match holder {
             None => "exists, and no RoleAssignment made it: delete it, or".to_owned(),
-            Some(holder) if holder != *owner && self.index.secret_claimants(&owner.namespace, &name).contains(&holder) => {
+            Some(holder)
+                if holder != *owner && self.index.secret_claimants(&owner.namespace, &name).contains(&holder) =>
+            {
                 format!("belongs to {holder}:")
             }
             Some(_) => return Ok(()),
         };
-        Err(Refusal::new(Reason::NameConflict, format!("the Secret {} {cause} set another spec.secretName", quoted(&name))))
+        Err(Refusal::new(
+            Reason::NameConflict,
+            format!("the Secret {} {cause} set another spec.secretName", quoted(&name)),
+        ))
     }
 
     async fn write_secret(

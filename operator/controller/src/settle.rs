@@ -33,7 +33,8 @@ impl Settlement<'_> {
             give_up_waiting(&mut verdicts);
         }
         // An heir takes its Secret over before the garbage collector sees the old owner go.
-        let (leaving, staying): (Vec<_>, Vec<_>) = verdicts.into_iter().partition(|verdict| verdict.progress == Progress::Removed);
+        let (leaving, staying): (Vec<_>, Vec<_>) =
+            verdicts.into_iter().partition(|verdict| verdict.progress == Progress::Removed);
         let mut results = Vec::new();
         for verdicts in [staying, leaving] {
             let writes = futures::stream::iter(verdicts).map(|verdict| self.settle(verdict));
@@ -60,12 +61,16 @@ impl Settlement<'_> {
             Progress::Blocked(refusal) | Progress::Unsure(refusal) => Err(refusal.clone()),
             Progress::Settled => self.publish(&verdict).await.inspect_err(|_| retry = Some(SECRET_RETRY)),
         };
-        cluster.report(record, result.as_ref().copied(), |status| self.describe(&verdict, result.is_ok(), status)).await?;
+        cluster
+            .report(record, result.as_ref().copied(), |status| self.describe(&verdict, result.is_ok(), status))
+            .await?;
         Ok(retry)
     }
 
     async fn publish(&self, verdict: &Verdict) -> Result<(), Refusal> {
-        let (Some(Subject::Grant(grant)), Some((backend, observed))) = (&verdict.subject, self.backend) else { return Ok(()) };
+        let (Some(Subject::Grant(grant)), Some((backend, observed))) = (&verdict.subject, self.backend) else {
+            return Ok(());
+        };
         let endpoint = observed.endpoint().ok_or_else(Refusal::not_ready)?;
         let publication = Publication {
             owner: &verdict.record,
@@ -80,10 +85,12 @@ impl Settlement<'_> {
     fn describe(&self, verdict: &Verdict, is_ready: bool, status: &mut Status) {
         let object = &verdict.record.object;
         let observed = self.backend.map(|(_, observed)| observed);
-        let is_missing = observed.zip(verdict.subject.as_ref()).is_some_and(|(observed, subject)| observed.lacks(subject));
+        let is_missing =
+            observed.zip(verdict.subject.as_ref()).is_some_and(|(observed, subject)| observed.lacks(subject));
         status.provisioned = Some(object.binding.is_some() && !is_missing);
         if is_ready {
-            let endpoint = observed.and_then(Observed::endpoint).filter(|_| object.id.kind == Kind::ServiceBusNamespace);
+            let endpoint =
+                observed.and_then(Observed::endpoint).filter(|_| object.id.kind == Kind::ServiceBusNamespace);
             status.host = endpoint.map(|endpoint| endpoint.host.clone());
             status.secret_name = object.secret_name().map(str::to_owned);
         }
@@ -95,7 +102,8 @@ impl Settlement<'_> {
 /// Parents are released first, so that none is left to delete a child that has given up.
 fn give_up_waiting(verdicts: &mut [Verdict]) {
     let is_stuck = |verdict: &Verdict| {
-        let holds_data = |refusal: &Refusal| matches!(refusal.reason, Reason::NotEmpty | Reason::InUse) || refusal.reason.stalls();
+        let holds_data =
+            |refusal: &Refusal| matches!(refusal.reason, Reason::NotEmpty | Reason::InUse) || refusal.reason.stalls();
         verdict.record.object.deleting && matches!(&verdict.progress, Progress::Blocked(refusal) if holds_data(refusal))
     };
     if !verdicts.iter().all(is_stuck) {

@@ -83,7 +83,9 @@ where
                     }
                     synced.take().map(|synced| synced.send(()));
                 }
-                Err(error) => tracing::warn!("cannot watch {plural} (are the CRDs and the RBAC rules installed?): {error}"),
+                Err(error) => {
+                    tracing::warn!("cannot watch {plural} (are the CRDs and the RBAC rules installed?): {error}")
+                }
             }
         }
     });

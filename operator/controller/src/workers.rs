@@ -48,7 +48,11 @@ pub async fn run(cluster: Arc<Cluster>, mut wakeups: mpsc::UnboundedReceiver<Obj
 }
 
 /// Runs passes until nothing hangs on the root.
-async fn work(cluster: Arc<Cluster>, root: ObjectRef, mut signal: watch::Receiver<()>) -> (ObjectRef, watch::Receiver<()>) {
+async fn work(
+    cluster: Arc<Cluster>,
+    root: ObjectRef,
+    mut signal: watch::Receiver<()>,
+) -> (ObjectRef, watch::Receiver<()>) {
     let mut memory = Memory::default();
     let mut resync_at = Instant::now() + jittered(cluster.options.resync);
     let mut failures = 0;

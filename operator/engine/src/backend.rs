@@ -58,7 +58,10 @@ pub enum Outcome {
     Done,
     /// Not done yet, through no fault: ask again later. A namespace change that was accepted is `Done`,
     /// and then shows as [`NamespaceState::Pending`].
-    Pending { message: String, retry_after: Option<Duration> },
+    Pending {
+        message: String,
+        retry_after: Option<Duration>,
+    },
     /// The backend said no, and changed nothing.
     Refused(Refusal),
     /// It may or may not have happened, or only in part.

@@ -165,7 +165,9 @@ impl<'a> Executor<'a> {
         let context = Context { namespace: &self.namespace(claim), found: found.as_ref() };
         match self.backend.apply(change, context).await {
             Outcome::Done => {}
-            Outcome::Pending { message, retry_after } => return Err(Setback::Retry(Refusal::waiting(message), retry_after)),
+            Outcome::Pending { message, retry_after } => {
+                return Err(Setback::Retry(Refusal::waiting(message), retry_after));
+            }
             Outcome::Refused(refusal) => return Err(Setback::Retry(refusal, None)),
             Outcome::Unknown(error) => return Err(error.into()),
         }

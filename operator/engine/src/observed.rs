@@ -6,8 +6,8 @@ use std::{
 };
 
 use busway_model::{
-    Change, Counts, Endpoint, EntityId, EntityKind, GrantId, Name, NamespaceSettings, ObservedEntity, ObservedGrant, Rule,
-    Scope, Subject,
+    Change, Counts, Endpoint, EntityId, EntityKind, GrantId, Name, NamespaceSettings, ObservedEntity, ObservedGrant,
+    Rule, Scope, Subject,
 };
 use tokio::time::Instant;
 
@@ -106,8 +106,10 @@ impl Observed {
 
     /// Whether a write may rest on what is known of `id`. Listings grow old, and ARM's can skip entries.
     pub(crate) fn is_sure_of(&self, id: &EntityId) -> bool {
-        let parent_is_new = self.namespace_is_new || (id.kind() == EntityKind::Subscription && self.new_topics.contains(id.path()));
-        self.checked.get(id).is_some_and(|at| at.elapsed() < TRUSTED_FOR) || (parent_is_new && !self.entities.contains_key(id))
+        let parent_is_new =
+            self.namespace_is_new || (id.kind() == EntityKind::Subscription && self.new_topics.contains(id.path()));
+        self.checked.get(id).is_some_and(|at| at.elapsed() < TRUSTED_FOR)
+            || (parent_is_new && !self.entities.contains_key(id))
     }
 
     /// After a write whose fate is unknown.
@@ -127,7 +129,9 @@ impl Observed {
     /// Notes a change that the backend has made.
     pub fn record(&mut self, change: &Change) {
         match change {
-            Change::PutNamespace(_) => self.namespace = NamespaceState::Pending("the namespace is being set up".to_owned()),
+            Change::PutNamespace(_) => {
+                self.namespace = NamespaceState::Pending("the namespace is being set up".to_owned())
+            }
             Change::DeleteNamespace { .. } => {
                 self.namespace = NamespaceState::Pending("the namespace is being deleted".to_owned());
                 self.removed.insert(Subject::Namespace);

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use busway_model::{
-    Change, Claim, Entity, EntityId, EntityKind, Grant, GrantId, Name, NamespaceSettings, Reason, Refusal, Resource, Scope,
-    Standing, Subject,
+    Change, Claim, Entity, EntityId, EntityKind, Grant, GrantId, Name, NamespaceSettings, Reason, Refusal, Resource,
+    Scope, Standing, Subject,
 };
 
 use crate::{NamespaceState, Observed};
@@ -81,14 +81,22 @@ impl<'a> Planner<'a> {
     pub fn next(&self, claim: &Claim, observed: &Observed) -> Next {
         match (claim, &observed.namespace) {
             (Claim::Remove { .. }, NamespaceState::Absent | NamespaceState::Foreign(_)) => Next::Removed,
-            (Claim::Remove { subject: Subject::Namespace, only_if_empty }, _) => self.remove_namespace(*only_if_empty, observed),
-            (Claim::Provide(Resource::Namespace(wanted), standing), _) => provide_namespace(wanted, *standing, observed),
-            (Claim::Provide(..), NamespaceState::Absent | NamespaceState::Foreign(_)) => Next::Blocked(Refusal::not_ready()),
+            (Claim::Remove { subject: Subject::Namespace, only_if_empty }, _) => {
+                self.remove_namespace(*only_if_empty, observed)
+            }
+            (Claim::Provide(Resource::Namespace(wanted), standing), _) => {
+                provide_namespace(wanted, *standing, observed)
+            }
+            (Claim::Provide(..), NamespaceState::Absent | NamespaceState::Foreign(_)) => {
+                Next::Blocked(Refusal::not_ready())
+            }
             (Claim::Provide(..), _) if !self.namespace_is_bound => Next::Blocked(Refusal::not_ready()),
             (_, NamespaceState::Pending(_) | NamespaceState::Incomplete(_)) => Next::Unsure(Refusal::not_ready()),
             (Claim::Remove { subject, .. }, _) if observed.removed.contains(subject) => Next::Removed,
             (Claim::Remove { subject: Subject::Grant(id), .. }, _) => Next::Apply(Change::DeleteGrant(id.clone())),
-            (Claim::Remove { subject: Subject::Entity(id), only_if_empty }, _) => self.remove_entity(id, *only_if_empty, observed),
+            (Claim::Remove { subject: Subject::Entity(id), only_if_empty }, _) => {
+                self.remove_entity(id, *only_if_empty, observed)
+            }
             (Claim::Provide(Resource::Entity(wanted), standing), _) => {
                 self.provide_entity(wanted, *standing, observed).unwrap_or_else(Next::Blocked)
             }
@@ -111,11 +119,15 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        let is_linked = |target: &Name| found.is_some_and(|found| found.settings.forwards().any(|(_, old)| old == target));
+        let is_linked =
+            |target: &Name| found.is_some_and(|found| found.settings.forwards().any(|(_, old)| old == target));
         for (field, target) in wanted.settings.forwards().filter(|(_, target)| !is_linked(target)) {
             match observed.path(target) {
                 Some(found) if self.is_going(&found.entity.id) => {
-                    return Err(Refusal::waiting(format!("spec.{field} names {}, which is being deleted", found.entity.id)));
+                    return Err(Refusal::waiting(format!(
+                        "spec.{field} names {}, which is being deleted",
+                        found.entity.id
+                    )));
                 }
                 Some(_) => {}
                 // In a cycle one has to go first, and gets its forwarding in a later round.
@@ -130,7 +142,8 @@ impl<'a> Planner<'a> {
     }
 
     fn awaits_a_target(&self, queue: &Name, observed: &Observed) -> bool {
-        let is_awaited = |name: &Name| self.wanted.contains_key(&EntityId::Queue(name.clone())) && observed.path(name).is_none();
+        let is_awaited =
+            |name: &Name| self.wanted.contains_key(&EntityId::Queue(name.clone())) && observed.path(name).is_none();
         let wanted = self.wanted.get(&EntityId::Queue(queue.clone()));
         wanted.is_some_and(|queue| queue.settings.forwards().any(|(_, target)| is_awaited(target)))
     }
@@ -141,9 +154,12 @@ impl<'a> Planner<'a> {
         }
         match (id.parent(), id.namesake().filter(|namesake| observed.entities.contains_key(namesake))) {
             (Some(topic), _) if !observed.entities.contains_key(&topic) => Err(awaiting(&topic)),
-            (Some(other), _) | (_, Some(other)) if self.is_going(&other) => Err(Refusal::waiting(format!("{other} is being deleted"))),
+            (Some(other), _) | (_, Some(other)) if self.is_going(&other) => {
+                Err(Refusal::waiting(format!("{other} is being deleted")))
+            }
             (_, Some(namesake)) => {
-                let message = format!("{namesake} exists, and queues and topics share their names: set another spec.name");
+                let message =
+                    format!("{namesake} exists, and queues and topics share their names: set another spec.name");
                 Err(Refusal::new(Reason::NameConflict, message))
             }
             _ => Ok(()),
@@ -152,14 +168,20 @@ impl<'a> Planner<'a> {
 
     fn remove_entity(&self, id: &EntityId, only_if_empty: bool, observed: &Observed) -> Next {
         let scope = Scope::Entity(id.clone());
-        if let Some(grant) = self.revocations.iter().find(|grant| grant.scope.entity().is_some_and(|on| scope.covers(on))) {
+        if let Some(grant) =
+            self.revocations.iter().find(|grant| grant.scope.entity().is_some_and(|on| scope.covers(on)))
+        {
             return revoking(grant);
         }
         let found = observed.entities.get(id).filter(|_| only_if_empty);
         if let (Some(_), Some(subscription)) = (found, self.occupants.get(&scope)) {
             return Next::Blocked(Refusal::has_children(id, subscription));
         }
-        let source = self.forwarders.get(id.path()).filter(|_| id.kind() != EntityKind::Subscription).and_then(|all| all.first());
+        let source = self
+            .forwarders
+            .get(id.path())
+            .filter(|_| id.kind() != EntityKind::Subscription)
+            .and_then(|all| all.first());
         let (Some(found), Some(source)) = (found, source) else {
             return Next::Apply(Change::DeleteEntity { id: id.clone(), only_if_empty });
         };
@@ -243,5 +265,8 @@ fn revoking(grant: &GrantId) -> Next {
 
 fn adoption_refused(subject: &str, differences: &str) -> Refusal {
     let fix = "make the spec agree, or add the annotation busway.dev/adopt: overwrite";
-    Refusal::new(Reason::AdoptionRefused, format!("{subject} exists already, and taking it over would change {differences}: {fix}"))
+    Refusal::new(
+        Reason::AdoptionRefused,
+        format!("{subject} exists already, and taking it over would change {differences}: {fix}"),
+    )
 }

@@ -95,13 +95,20 @@ impl Reconciler {
     }
 
     /// Works on `claims` until none can go further, or the time is up. Call [`Self::observe`] first.
-    pub async fn converge(&mut self, backend: &dyn Backend, ledger: &dyn Ledger, claims: &[&Claim], namespace_is_bound: bool) -> Report {
+    pub async fn converge(
+        &mut self,
+        backend: &dyn Backend,
+        ledger: &dyn Ledger,
+        claims: &[&Claim],
+        namespace_is_bound: bool,
+    ) -> Report {
         let removals = claims.iter().filter(|claim| matches!(claim, Claim::Remove { .. }));
         let going: HashSet<Subject> = removals.map(|claim| claim.subject()).collect();
         self.observed.removed.retain(|subject| going.contains(subject));
 
         let deadline = Instant::now() + PASS_BUDGET;
-        let executor = Executor { backend, ledger, state: Mutex::new(State::new(&mut self.observed, &mut self.retries)) };
+        let executor =
+            Executor { backend, ledger, state: Mutex::new(State::new(&mut self.observed, &mut self.retries)) };
         let (progress, due) = loop {
             let planner = Planner::new(claims, namespace_is_bound, executor.state().observed);
             let (progress, due, runnable) = survey(&planner, claims, &executor.state());
@@ -123,7 +130,8 @@ impl Reconciler {
         let just_bound = rebound.values().any(|claim| claim.subject() == Subject::Namespace);
         let poll = matches!(self.observed.namespace, NamespaceState::Pending(_)).then(|| {
             let waited = self.unready_since.map(|since| since.elapsed()).unwrap_or_default();
-            (waited / 10).clamp(Duration::from_millis(if applied.is_empty() { 200 } else { 10 }), Duration::from_secs(10))
+            (waited / 10)
+                .clamp(Duration::from_millis(if applied.is_empty() { 200 } else { 10 }), Duration::from_secs(10))
         });
         let retry = due.map(|due| due.saturating_duration_since(Instant::now()));
         let again_in = [just_bound.then_some(Duration::ZERO), poll, retry].into_iter().flatten().min();

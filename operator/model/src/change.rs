@@ -11,12 +11,17 @@ pub enum Change {
     /// Creates or updates the namespace.
     PutNamespace(NamespaceSettings),
     /// With `only_if_empty`, refused while the namespace has any entity.
-    DeleteNamespace { only_if_empty: bool },
+    DeleteNamespace {
+        only_if_empty: bool,
+    },
     /// Creates or updates an entity, rules included. It never drops a message.
     PutEntity(Box<Entity>),
     /// With `only_if_empty`, refused while the entity holds a message or a topic has a subscription.
     /// Its subscriptions and keys go with it.
-    DeleteEntity { id: EntityId, only_if_empty: bool },
+    DeleteEntity {
+        id: EntityId,
+        only_if_empty: bool,
+    },
     /// Gives the principal exactly these roles on the scope. An existing key keeps its value.
     PutGrant(Grant),
     DeleteGrant(GrantId),

@@ -110,7 +110,8 @@ impl Entity {
             return Ok(());
         };
         let fix = "set it back, or create a second entity and drain this one into it";
-        let message = format!("spec.{field} is {wanted}, but {} was created with {found} and cannot change: {fix}", self.id);
+        let message =
+            format!("spec.{field} is {wanted}, but {} was created with {found} and cannot change: {fix}", self.id);
         Err(Refusal::new(Reason::Immutable, message))
     }
 }

@@ -83,7 +83,9 @@ impl Refusal {
     /// `field` forwards to a queue or topic that is not there.
     pub fn missing_target(field: &str, target: &Name) -> Self {
         let target = quoted(target.as_str());
-        Self::waiting(format!("spec.{field} names {target}, which does not exist: declare a Queue or Topic of that name"))
+        Self::waiting(format!(
+            "spec.{field} names {target}, which does not exist: declare a Queue or Topic of that name"
+        ))
     }
 
     /// One refusal for an object with several faults. The first one gives the reason.

@@ -52,7 +52,9 @@ impl fmt::Display for Rule {
 pub(crate) fn check(rules: &[Rule]) -> Vec<Refusal> {
     if rules.is_empty() {
         let fix = "remove the field to match all messages, or add a rule";
-        return vec![Refusal::invalid(format!("spec.rules is empty, so the subscription would receive nothing: {fix}"))];
+        return vec![Refusal::invalid(format!(
+            "spec.rules is empty, so the subscription would receive nothing: {fix}"
+        ))];
     }
     let mut faults = Vec::new();
     let mut names = HashSet::new();
@@ -110,6 +112,8 @@ pub(crate) fn differences(wanted: &[Rule], found: &[Rule]) -> Vec<Difference> {
     by_name
         .into_iter()
         .filter(|(_, (wanted, found))| wanted != found)
-        .map(|(name, (wanted, found))| Difference::new(format!("rule {}", quoted(name.as_str())), show(&found), show(&wanted)))
+        .map(|(name, (wanted, found))| {
+            Difference::new(format!("rule {}", quoted(name.as_str())), show(&found), show(&wanted))
+        })
         .collect()
 }

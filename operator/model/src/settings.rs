@@ -64,6 +64,7 @@ impl Settings {
     /// The fields that are fixed at creation.
     pub const IMMUTABLE: [&str; 4] =
         ["requiresSession", "requiresDuplicateDetection", "enablePartitioning", "isClientAffine"];
+    pub const FORWARDS: [&str; 2] = ["forwardTo", "forwardDeadLetteredMessagesTo"];
     pub const DEFAULT_DUPLICATE_WINDOW: TimeSpan = TimeSpan::minutes(10);
 
     pub fn defaults(kind: EntityKind, namespace: &NamespaceSettings) -> Self {
@@ -97,8 +98,9 @@ impl Settings {
 
     /// Each forwarding field that is set, with its target.
     pub fn forwards(&self) -> impl Iterator<Item = (&'static str, &Name)> {
-        [("forwardTo", &self.forward_to), ("forwardDeadLetteredMessagesTo", &self.forward_dead_lettered_messages_to)]
+        Self::FORWARDS
             .into_iter()
+            .zip([&self.forward_to, &self.forward_dead_lettered_messages_to])
             .filter_map(|(field, target)| Some((field, target.as_ref()?)))
     }
 

@@ -11,10 +11,30 @@ pub struct DurationRange {
 }
 
 pub const DURATION_RANGES: [DurationRange; 4] = [
-    DurationRange { field: "lockDuration", shortest: TimeSpan::seconds(1), longest: TimeSpan::minutes(5), value: |settings| settings.lock_duration },
-    DurationRange { field: "defaultMessageTimeToLive", shortest: TimeSpan::seconds(1), longest: TimeSpan::MAX, value: |settings| settings.default_message_time_to_live },
-    DurationRange { field: "autoDeleteOnIdle", shortest: TimeSpan::minutes(5), longest: TimeSpan::MAX, value: |settings| settings.auto_delete_on_idle },
-    DurationRange { field: "duplicateDetectionHistoryTimeWindow", shortest: TimeSpan::seconds(20), longest: TimeSpan::days(7), value: |settings| settings.duplicate_detection_history_time_window },
+    DurationRange {
+        field: "lockDuration",
+        shortest: TimeSpan::seconds(1),
+        longest: TimeSpan::minutes(5),
+        value: |settings| settings.lock_duration,
+    },
+    DurationRange {
+        field: "defaultMessageTimeToLive",
+        shortest: TimeSpan::seconds(1),
+        longest: TimeSpan::MAX,
+        value: |settings| settings.default_message_time_to_live,
+    },
+    DurationRange {
+        field: "autoDeleteOnIdle",
+        shortest: TimeSpan::minutes(5),
+        longest: TimeSpan::MAX,
+        value: |settings| settings.auto_delete_on_idle,
+    },
+    DurationRange {
+        field: "duplicateDetectionHistoryTimeWindow",
+        shortest: TimeSpan::seconds(20),
+        longest: TimeSpan::days(7),
+        value: |settings| settings.duplicate_detection_history_time_window,
+    },
 ];
 
 pub(crate) fn on_any_tier(settings: &Settings) -> Vec<Refusal> {
@@ -42,13 +62,18 @@ pub(crate) fn on_any_tier(settings: &Settings) -> Vec<Refusal> {
     for (clash, one, other) in [
         (forwards && settings.requires_session, "forwardTo", "requiresSession"),
         (forwards && settings.auto_delete_on_idle != TimeSpan::MAX, "forwardTo", "autoDeleteOnIdle"),
-        (settings.enable_express && settings.requires_duplicate_detection, "enableExpress", "requiresDuplicateDetection"),
+        (
+            settings.enable_express && settings.requires_duplicate_detection,
+            "enableExpress",
+            "requiresDuplicateDetection",
+        ),
     ] {
         if clash {
             faults.push(format!("Service Bus does not combine spec.{one} with spec.{other}: remove one of them"));
         }
     }
-    let targets = settings.forwards().map(|(field, target)| name::PATH.check(&format!("spec.{field}"), target.as_str()));
+    let targets =
+        settings.forwards().map(|(field, target)| name::PATH.check(&format!("spec.{field}"), target.as_str()));
     faults.into_iter().map(Refusal::invalid).chain(targets.filter_map(Result::err)).collect()
 }
 
@@ -81,7 +106,8 @@ pub(crate) fn on_tier(kind: EntityKind, settings: &Settings, namespace: &Namespa
     let beyond = |field: &str, value: String, limit: String| {
         (format!("spec.{field} is {value}, but the {tier} tier allows {limit}"), "change it".to_owned())
     };
-    let fault = || beyond("defaultMessageTimeToLive", lifetime.to_string(), format!("at most {}", tier.longest_time_to_live()));
+    let fault =
+        || beyond("defaultMessageTimeToLive", lifetime.to_string(), format!("at most {}", tier.longest_time_to_live()));
     faults.extend(require(tier, |tier| lifetime <= tier.longest_time_to_live(), fault));
     if kind == EntityKind::Subscription {
         return faults;

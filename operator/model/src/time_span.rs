@@ -167,7 +167,9 @@ mod tests {
 
     #[test]
     fn what_is_not_a_duration_is_refused() {
-        for text in ["", "P", "PT", "P1DT", "30", "-5s", "PT-5S", "5s1m", "1m1m", "PT1D", "5M", "1.s", "5 s", "00:01:00"] {
+        for text in
+            ["", "P", "PT", "P1DT", "30", "-5s", "PT-5S", "5s1m", "1m1m", "PT1D", "5M", "1.s", "5 s", "00:01:00"]
+        {
             assert_eq!(text.parse::<TimeSpan>(), Err(TimeSpanError::Malformed), "{text:?}");
         }
         for text in ["P10675199DT2H48M5.4775808S", "99999999999999999999999d", "P18446744073709551615Y"] {

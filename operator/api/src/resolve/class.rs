@@ -15,7 +15,9 @@ pub fn check_class(class: &Object) -> Vec<Refusal> {
     let mut faults = class.faults.clone();
     let Spec::Class(spec) = &class.spec else { return faults };
     if spec.azure.is_some() == spec.in_cluster.is_some() && faults.is_empty() {
-        faults.push(Refusal::invalid("a class needs exactly one backend: set either spec.azure or spec.inCluster (which may be {})"));
+        faults.push(Refusal::invalid(
+            "a class needs exactly one backend: set either spec.azure or spec.inCluster (which may be {})",
+        ));
     }
     if let Some(azure) = &spec.azure {
         faults.extend(check_azure(azure));
@@ -30,7 +32,12 @@ pub fn check_class(class: &Object) -> Vec<Refusal> {
         faults.extend(refuse_reserved("spec.azure", &reserved));
     }
     if let Some(broker) = &spec.in_cluster {
-        let reserved = [("tls", &broker.tls), ("scheduling", &broker.scheduling), ("postgres", &broker.postgres), ("replicas", &broker.replicas)];
+        let reserved = [
+            ("tls", &broker.tls),
+            ("scheduling", &broker.scheduling),
+            ("postgres", &broker.postgres),
+            ("replicas", &broker.replicas),
+        ];
         faults.extend(refuse_reserved("spec.inCluster", &reserved));
     }
     if let Some(policy) = &spec.policy {
@@ -52,13 +59,16 @@ fn check_azure(azure: &AzureClass) -> Vec<Refusal> {
     faults.extend(name::SEGMENT.check("spec.azure.ownerId", &azure.owner_id).err());
     if azure.location.is_empty() || !azure.location.chars().all(|c| c.is_ascii_alphanumeric() || c == ' ') {
         let location = quoted(&azure.location);
-        faults.push(Refusal::invalid(format!("spec.azure.location {location} is not a region: write it like westeurope")));
+        faults.push(Refusal::invalid(format!(
+            "spec.azure.location {location} is not a region: write it like westeurope"
+        )));
     }
     if let Some(template) = &azure.name_template
         && !fill(template, "", "", "").chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     {
         let fix = "use only letters, digits, - and the placeholders {namespace}, {name} and {hash}";
-        faults.push(Refusal::invalid(format!("spec.azure.nameTemplate {} cannot give a name: {fix}", quoted(template))));
+        faults
+            .push(Refusal::invalid(format!("spec.azure.nameTemplate {} cannot give a name: {fix}", quoted(template))));
     }
     for (object, target) in azure.adopt.iter().flatten() {
         let field = format!("spec.azure.adopt[{}]", quoted(object));
@@ -71,7 +81,8 @@ fn check_azure(azure: &AzureClass) -> Vec<Refusal> {
 }
 
 fn adopted_address(azure: &AzureClass, target: &str) -> AzureAddress {
-    AzureAddress::from_arm_id(target).unwrap_or_else(|| AzureAddress::new(&azure.subscription_id, &azure.resource_group, target))
+    AzureAddress::from_arm_id(target)
+        .unwrap_or_else(|| AzureAddress::new(&azure.subscription_id, &azure.resource_group, target))
 }
 
 /// The existing namespace that the class gives to `bus`.

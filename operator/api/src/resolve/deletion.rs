@@ -21,7 +21,8 @@ impl Resolver<'_> {
             Ok(_) => return Decision::refused(Reason::Waiting, "other deletions come first".to_owned()),
             Err(_) if self.family.terminating => return Decision::Release,
             Err(refusal) => {
-                let message = format!("{refusal}; or set spec.deletionPolicy to Retain to leave {} as it is", binding.subject);
+                let message =
+                    format!("{refusal}; or set spec.deletionPolicy to Retain to leave {} as it is", binding.subject);
                 return Decision::Refused(vec![Refusal::new(refusal.reason, message)]);
             }
         }
@@ -29,9 +30,15 @@ impl Resolver<'_> {
             && let Some((child, childs_policy)) = self.dissenting_child(object, binding)
         {
             let fix = "delete it first, or change one of the two policies";
-            return Decision::refused(Reason::InUse, format!("{} has the deletion policy {childs_policy:?}: {fix}", child.id));
+            return Decision::refused(
+                Reason::InUse,
+                format!("{} has the deletion policy {childs_policy:?}: {fix}", child.id),
+            );
         }
-        Decision::Claim(Claim::Remove { subject: binding.subject.clone(), only_if_empty: policy != DeletionPolicy::Delete })
+        Decision::Claim(Claim::Remove {
+            subject: binding.subject.clone(),
+            only_if_empty: policy != DeletionPolicy::Delete,
+        })
     }
 
     fn deletion_policy(&self, object: &Object) -> DeletionPolicy {
@@ -57,10 +64,10 @@ impl Resolver<'_> {
             Subject::Entity(topic @ EntityId::Topic(_)) => Scope::Entity(topic.clone()),
             _ => return None,
         };
-        let is_inside = |member: &Object| {
-            matches!(&member.binding, Some(Binding { subject: Subject::Entity(id), .. }) if scope.covers(id))
-        };
+        let is_inside = |member: &Object| matches!(&member.binding, Some(Binding { subject: Subject::Entity(id), .. }) if scope.covers(id));
         let children = self.family.members.iter().filter(|member| member.id != parent.id && is_inside(member));
-        children.map(|child| (child.as_ref(), self.deletion_policy(child))).find(|(_, policy)| *policy != DeletionPolicy::Delete)
+        children
+            .map(|child| (child.as_ref(), self.deletion_policy(child)))
+            .find(|(_, policy)| *policy != DeletionPolicy::Delete)
     }
 }

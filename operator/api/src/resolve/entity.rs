@@ -84,7 +84,9 @@ fn build(object: &Object, id: EntityId, namespace: &NamespaceSettings, faults: &
 fn client_affinity(spec: &SubscriptionSpec, faults: &mut Vec<Refusal>) -> Option<ClientAffinity> {
     if spec.is_client_affine != Some(true) {
         if spec.client_affine_properties.is_some() {
-            faults.push(Refusal::invalid("spec.clientAffineProperties needs spec.isClientAffine: set that to true, or remove it"));
+            faults.push(Refusal::invalid(
+                "spec.clientAffineProperties needs spec.isClientAffine: set that to true, or remove it",
+            ));
         }
         return None;
     }
@@ -102,7 +104,9 @@ fn rules(spec: &SubscriptionSpec, faults: &mut Vec<Refusal>) -> Option<Vec<Rule>
         (None, false) => None,
         (Some(rules), true) => Some(rules.iter().enumerate().map(|(index, spec)| rule(index, spec, faults)).collect()),
         (Some(_), false) => {
-            faults.push(Refusal::invalid("spec.rules would be ignored, as spec.manageRules is false: remove one of them"));
+            faults.push(Refusal::invalid(
+                "spec.rules would be ignored, as spec.manageRules is false: remove one of them",
+            ));
             None
         }
     }

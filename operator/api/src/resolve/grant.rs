@@ -29,7 +29,11 @@ impl Resolver<'_> {
     fn scope(&self, object: &Object) -> Result<Scope, Refusal> {
         self.check_lineage(object)?;
         let target = self.parent(object)?;
-        if target.id.kind == Kind::ServiceBusNamespace { Ok(Scope::Namespace) } else { self.entity_id(target).map(Scope::Entity) }
+        if target.id.kind == Kind::ServiceBusNamespace {
+            Ok(Scope::Namespace)
+        } else {
+            self.entity_id(target).map(Scope::Entity)
+        }
     }
 
     fn check_permitted(&self, principal: &Principal) -> Result<(), Refusal> {
@@ -46,7 +50,10 @@ impl Resolver<'_> {
             return Ok(());
         }
         let fix = format!("use another kind, or have {field} listed in its spec.policy.principals");
-        Err(Refusal::new(Reason::NotPermitted, format!("{} does not allow spec.principal.{field}: {fix}", placement.class.id)))
+        Err(Refusal::new(
+            Reason::NotPermitted,
+            format!("{} does not allow spec.principal.{field}: {fix}", placement.class.id),
+        ))
     }
 }
 
@@ -59,7 +66,8 @@ fn principal(id: &ObjectRef, spec: &RoleAssignmentSpec, faults: &mut Vec<Refusal
                      principal, or forward the subscription to a Queue and put the key on that",
                 ));
             }
-            let reserved = [("keyName", &key.key_name), ("rotation", &key.rotation), ("rotateEvery", &key.rotate_every)];
+            let reserved =
+                [("keyName", &key.key_name), ("rotation", &key.rotation), ("rotateEvery", &key.rotate_every)];
             faults.extend(refuse_reserved("spec.principal.sharedAccessKey", &reserved));
             Some(Principal::Key(key_name(id)))
         }

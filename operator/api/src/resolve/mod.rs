@@ -124,7 +124,10 @@ impl Resolver<'_> {
             Some(old @ Subject::Grant(_)) => Decision::Claim(Claim::Remove { subject: old, only_if_empty: false }),
             Some(old) => {
                 let fix = "restore the name and the references, or declare a new object";
-                Decision::refused(Reason::Immutable, format!("this object stands for {old} in {}: {fix}", self.family.root))
+                Decision::refused(
+                    Reason::Immutable,
+                    format!("this object stands for {old} in {}: {fix}", self.family.root),
+                )
             }
             None if self.is_bound(object, &subject) => Decision::Claim(Claim::Provide(resource, Standing::Bound)),
             None if object.overwrite => Decision::Claim(Claim::Provide(resource, Standing::Overwrite)),

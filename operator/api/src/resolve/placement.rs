@@ -37,7 +37,8 @@ pub fn place(family: &Family) -> Result<Placement, Refusal> {
     let root = &family.root;
     let bus = family.known.get(root).filter(|_| root.kind == Kind::ServiceBusNamespace);
     let departing = || family.members.iter().find(|member| member.deleting && member.binding.is_some());
-    let anchor = bus.or_else(departing).ok_or_else(|| Refusal::waiting(format!("{root} does not exist: declare it")))?;
+    let anchor =
+        bus.or_else(departing).ok_or_else(|| Refusal::waiting(format!("{root} does not exist: declare it")))?;
     let pinned = anchor.binding.as_ref().map(|binding| &binding.home);
     let named = match &anchor.spec {
         Spec::Namespace(spec) => spec.class_name.as_ref(),
@@ -54,15 +55,28 @@ pub fn place(family: &Family) -> Result<Placement, Refusal> {
             let address = if let Some(Place::Azure(pinned)) = place { pinned.clone() } else { named.clone() };
             if let Err(fault) = address.check(&format!("the Azure name that {} gives,", class.id)) {
                 let fix = "rename this object, or change spec.azure.nameTemplate of the class";
-                return Err(if check_class(class).is_empty() { Refusal::invalid(format!("{fault}; {fix}")) } else { faulty(class) });
+                return Err(if check_class(class).is_empty() {
+                    Refusal::invalid(format!("{fault}; {fix}"))
+                } else {
+                    faulty(class)
+                });
             }
             let (adopt, superseded) = (adopted.as_ref() == Some(&address), address != named);
-            Target::Azure { address, location: azure.location.clone(), owner: owner_tag(azure, root), adopt, superseded }
+            Target::Azure {
+                address,
+                location: azure.location.clone(),
+                owner: owner_tag(azure, root),
+                adopt,
+                superseded,
+            }
         }
         (Some(_), Some(_), _) | (None, None, _) => return Err(faulty(class)),
         _ => {
             let fix = "restore the class, and make a second class for the other backend";
-            return Err(Refusal::new(Reason::Immutable, format!("{} has changed its backend under {root}: {fix}", class.id)));
+            return Err(Refusal::new(
+                Reason::Immutable,
+                format!("{} has changed its backend under {root}: {fix}", class.id),
+            ));
         }
     };
     let place = match &target {
@@ -86,11 +100,16 @@ fn find_class<'a>(family: &'a Family, name: Option<&String>) -> Result<&'a Arc<O
         // Guessing could put production data in the wrong place for good.
         (Some(one), Some(other)) => Err(Refusal::waiting(format!(
             "{} and {} are both marked as the default: set spec.className, or remove the annotation {} from one",
-            one.id, other.id, annotation::DEFAULT_CLASS
+            one.id,
+            other.id,
+            annotation::DEFAULT_CLASS
         ))),
         (class, _) => or_fallback(
             class,
-            format!("there is no default ServiceBusClass: set spec.className, or give a class the annotation {}: \"true\"", annotation::DEFAULT_CLASS),
+            format!(
+                "there is no default ServiceBusClass: set spec.className, or give a class the annotation {}: \"true\"",
+                annotation::DEFAULT_CLASS
+            ),
         ),
     }
 }
@@ -110,12 +129,14 @@ impl Placement {
             && !self.is_assumed()
         {
             let fix = "set it back, or create a second ServiceBusNamespace";
-            let message = format!("spec.className is {}, but this namespace was provisioned by {class}: {fix}", quoted(name));
+            let message =
+                format!("spec.className is {}, but this namespace was provisioned by {class}: {fix}", quoted(name));
             faults.push(Refusal::new(Reason::Immutable, message));
         }
         let tier = spec.settings().tier;
         if !self.spec.allows_tier(tier) {
-            let message = format!("spec.tier is {tier}, which {class} does not allow: use one from its spec.policy.tiers");
+            let message =
+                format!("spec.tier is {tier}, which {class} does not allow: use one from its spec.policy.tiers");
             faults.push(Refusal::new(Reason::NotPermitted, message));
         }
         if !check_class(&self.class).is_empty() {

@@ -29,7 +29,8 @@ pub(super) fn settle_names(family: &Family, objects: &mut [Resolved]) {
         if *holder != object.id {
             *decision = Decision::refused(Reason::NameConflict, format!("{subject} clashes with {holder}: {fix}"));
         } else if let (Some(holder), Some(secret)) = (family.secret_holders.get(&object.id), object.secret_name()) {
-            let message = format!("{holder} publishes the Secret {} already: set another spec.secretName", quoted(secret));
+            let message =
+                format!("{holder} publishes the Secret {} already: set another spec.secretName", quoted(secret));
             *decision = Decision::refused(Reason::NameConflict, message);
         }
     }
@@ -56,7 +57,8 @@ pub(super) fn hand_over(objects: &mut [Resolved]) {
     for resolved in objects.iter_mut().filter(|resolved| is_leaving(resolved)) {
         match resolved.subject.as_ref().and_then(|subject| Some((subject, heir_is_bound.get(subject)?))) {
             Some((Subject::Grant(_), false)) => {
-                resolved.decision = Decision::refused(Reason::Waiting, "another RoleAssignment is taking it over".to_owned());
+                resolved.decision =
+                    Decision::refused(Reason::Waiting, "another RoleAssignment is taking it over".to_owned());
             }
             Some(_) => resolved.decision = Decision::Release,
             None => {}
@@ -115,12 +117,16 @@ impl Quota {
         let (limit, tier) = (self.limit(namespace), namespace.tier);
         let on_topic = |topic: &Name, what: &str| {
             let topic = quoted(topic.as_str());
-            (Reason::QuotaExceeded, format!("topic {topic} can have {limit} {what}: remove some, or use a second Topic"))
+            (
+                Reason::QuotaExceeded,
+                format!("topic {topic} can have {limit} {what}: remove some, or use a second Topic"),
+            )
         };
         let (reason, message) = match self {
             Self::Entities => {
                 let more = if tier == Tier::Premium { "raise spec.messagingUnits" } else { "use Premium" };
-                let fix = format!("remove some, use a second ServiceBusNamespace, or {more} (1000 a unit, up to 16000)");
+                let fix =
+                    format!("remove some, use a second ServiceBusNamespace, or {more} (1000 a unit, up to 16000)");
                 (Reason::TierLimit, format!("this {tier} namespace can have {limit} queues and topics: {fix}"))
             }
             Self::PartitionedEntities => {
@@ -130,9 +136,10 @@ impl Quota {
             Self::Subscriptions(topic) => on_topic(topic, "subscriptions"),
             Self::SqlFilters(topic) => on_topic(topic, "SQL filters"),
             Self::CorrelationFilters(topic) => on_topic(topic, "correlation filters"),
-            Self::Keys(scope) => {
-                (Reason::QuotaExceeded, format!("{scope} can have {limit} keys: remove one, or share a RoleAssignment's Secret"))
-            }
+            Self::Keys(scope) => (
+                Reason::QuotaExceeded,
+                format!("{scope} can have {limit} keys: remove one, or share a RoleAssignment's Secret"),
+            ),
         };
         Refusal::new(reason, message)
     }
@@ -144,7 +151,8 @@ pub(super) fn enforce_counts(namespace: &NamespaceSettings, objects: &mut [Resol
     for resolved in objects {
         let Some(resource) = resolved.decision.resource() else { continue };
         let needs = Quota::used_by(resource, namespace);
-        let exceeded = needs.iter().find(|(quota, count)| used.get(quota).unwrap_or(&0) + count > quota.limit(namespace));
+        let exceeded =
+            needs.iter().find(|(quota, count)| used.get(quota).unwrap_or(&0) + count > quota.limit(namespace));
         match exceeded {
             Some((quota, _)) => resolved.decision = Decision::Refused(vec![quota.refusal(namespace)]),
             None => needs.into_iter().for_each(|(quota, count)| *used.entry(quota).or_default() += count),

@@ -50,5 +50,6 @@ impl JsonSchema for Reserved {
 /// A refusal for each of the reserved `fields` under `path` that is set.
 pub(crate) fn refuse_reserved(path: &str, fields: &[(&str, &Option<Reserved>)]) -> Vec<Refusal> {
     let set = fields.iter().filter(|(_, value)| value.is_some());
-    set.map(|(field, _)| Refusal::new(Reason::Unsupported, format!("{path}.{field} is not supported yet: remove it"))).collect()
+    set.map(|(field, _)| Refusal::new(Reason::Unsupported, format!("{path}.{field} is not supported yet: remove it")))
+        .collect()
 }

@@ -79,10 +79,19 @@ impl Overlay<'_> {
     }
 
     pub fn common(&mut self, spec: &CommonProperties) {
-        let CommonProperties { default_message_time_to_live, auto_delete_on_idle, duplicate_detection_history_time_window: window, .. } = spec;
-        self.duration("defaultMessageTimeToLive", default_message_time_to_live, |s| &mut s.default_message_time_to_live);
+        let CommonProperties {
+            default_message_time_to_live,
+            auto_delete_on_idle,
+            duplicate_detection_history_time_window: window,
+            ..
+        } = spec;
+        self.duration("defaultMessageTimeToLive", default_message_time_to_live, |s| {
+            &mut s.default_message_time_to_live
+        });
         self.duration("autoDeleteOnIdle", auto_delete_on_idle, |s| &mut s.auto_delete_on_idle);
-        self.duration("duplicateDetectionHistoryTimeWindow", window, |s| &mut s.duplicate_detection_history_time_window);
+        self.duration("duplicateDetectionHistoryTimeWindow", window, |s| {
+            &mut s.duplicate_detection_history_time_window
+        });
         set(&mut self.settings.enable_batched_operations, spec.enable_batched_operations);
         self.settings.entity_status = spec.entity_status;
     }
@@ -101,6 +110,7 @@ impl Overlay<'_> {
         set(&mut self.settings.requires_session, spec.requires_session);
         set(&mut self.settings.dead_lettering_on_message_expiration, spec.dead_lettering_on_message_expiration);
         self.settings.forward_to = spec.forward_to.as_deref().map(Name::new);
-        self.settings.forward_dead_lettered_messages_to = spec.forward_dead_lettered_messages_to.as_deref().map(Name::new);
+        self.settings.forward_dead_lettered_messages_to =
+            spec.forward_dead_lettered_messages_to.as_deref().map(Name::new);
     }
 }

@@ -63,7 +63,13 @@ impl Workload {
     /// `localhost` is for `kubectl port-forward`.
     pub fn certificate_hosts(&self) -> Vec<String> {
         let (name, host) = (self.name.clone(), self.host());
-        vec![format!("{host}.cluster.local"), host, format!("{name}.{}", self.bus.namespace), name, "localhost".to_owned()]
+        vec![
+            format!("{host}.cluster.local"),
+            host,
+            format!("{name}.{}", self.bus.namespace),
+            name,
+            "localhost".to_owned(),
+        ]
     }
 
     pub fn is_plaintext(&self) -> bool {
@@ -114,7 +120,8 @@ impl Workload {
     }
 
     pub fn service(&self) -> Value {
-        let ports: Vec<Value> = self.ports().map(|(name, port)| json!({"name": name, "port": port, "targetPort": name})).collect();
+        let ports: Vec<Value> =
+            self.ports().map(|(name, port)| json!({"name": name, "port": port, "targetPort": name})).collect();
         self.object("v1", "Service", &self.name, "spec", json!({"selector": self.labels(), "ports": ports}))
     }
 

@@ -8,9 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use async_trait::async_trait;
 use busway_api::{ObjectRef, spec::InClusterClass};
 use busway_engine::{Backend, BackendError, BrokerClient, Context, NamespaceState, Outcome};
-use busway_model::{
-    Change, Credential, Endpoint, EntityId, GrantId, NamespaceSettings, ObservedEntity, ObservedGrant,
-};
+use busway_model::{Change, Credential, Endpoint, EntityId, GrantId, NamespaceSettings, ObservedEntity, ObservedGrant};
 pub use manifests::{BrokerImage, credential_files};
 use manifests::{TLS_PORT, Workload};
 use parts::{Access, Parts};
@@ -39,7 +37,8 @@ impl InCluster {
             return Ok(broker.clone());
         }
         let host = self.workload.host();
-        let endpoint = Endpoint { host: host.clone(), ca_pem: access.ca_pem.clone(), plaintext: self.workload.is_plaintext() };
+        let endpoint =
+            Endpoint { host: host.clone(), ca_pem: access.ca_pem.clone(), plaintext: self.workload.is_plaintext() };
         let broker = BrokerClient::new(&format!("{host}:{TLS_PORT}"), access.admin_token.clone(), endpoint)?;
         *cached = Some((access, broker.clone()));
         Ok(broker)
@@ -47,7 +46,10 @@ impl InCluster {
 
     fn broker(&self) -> Result<BrokerClient, BackendError> {
         let cached = self.broker.lock().unwrap_or_else(PoisonError::into_inner);
-        cached.as_ref().map(|(_, broker)| broker.clone()).ok_or_else(|| BackendError::new("the broker is not running yet"))
+        cached
+            .as_ref()
+            .map(|(_, broker)| broker.clone())
+            .ok_or_else(|| BackendError::new("the broker is not running yet"))
     }
 
     async fn change_namespace(&self, change: &Change, context: Context<'_>) -> Result<Outcome, BackendError> {
@@ -67,7 +69,10 @@ impl InCluster {
                 Ok(broker) => broker.apply(change, context).await,
                 Err(cause) => {
                     let fix = "set spec.deletionPolicy to Delete or Retain to go on without it";
-                    Outcome::Pending { message: format!("only the broker can tell if it is empty, but {cause}; {fix}"), retry_after: None }
+                    Outcome::Pending {
+                        message: format!("only the broker can tell if it is empty, but {cause}; {fix}"),
+                        retry_after: None,
+                    }
                 }
             };
             if outcome != Outcome::Done {
@@ -91,7 +96,9 @@ impl Backend for InCluster {
         }
         let outdated = !parts.are_current();
         Ok(match async { self.connect(&parts)?.namespace().await }.await {
-            Ok(NamespaceState::Ready { settings, endpoint, .. }) => NamespaceState::Ready { settings, endpoint, outdated },
+            Ok(NamespaceState::Ready { settings, endpoint, .. }) => {
+                NamespaceState::Ready { settings, endpoint, outdated }
+            }
             Ok(_) => NamespaceState::Incomplete("the broker has no settings yet".to_owned()),
             Err(cause) if outdated => NamespaceState::Incomplete(cause.message),
             Err(cause) => NamespaceState::Pending(cause.message),

@@ -55,7 +55,8 @@ impl Part {
 
     async fn apply(&self, manifest: Value) -> Result<(), BackendError> {
         if !self.matches(&manifest) {
-            let answer = self.api.patch(&self.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)).await;
+            let answer =
+                self.api.patch(&self.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)).await;
             answer.map_err(|error| failed(&format!("apply {}", self.title), &error))?;
         }
         Ok(())
@@ -109,7 +110,10 @@ impl<'a> Parts<'a> {
         match self.all().into_iter().find(|part| part.found.as_ref().is_some_and(|found| !is_ours(found))) {
             Some(part) => {
                 let fix = "delete it, or give this object another name";
-                Err(Refusal::new(Reason::NameConflict, format!("{} exists, and was not made for this object: {fix}", part.title)))
+                Err(Refusal::new(
+                    Reason::NameConflict,
+                    format!("{} exists, and was not made for this object: {fix}", part.title),
+                ))
             }
             None => Ok(()),
         }
@@ -126,7 +130,9 @@ impl<'a> Parts<'a> {
     pub fn are_current(&self) -> bool {
         self.claim.found.is_some()
             && self.service.matches(&self.workload.service())
-            && self.access().is_some_and(|access| self.stateful_set.matches(&self.workload.stateful_set(&access.ca_pem)))
+            && self
+                .access()
+                .is_some_and(|access| self.stateful_set.matches(&self.workload.stateful_set(&access.ca_pem)))
     }
 
     /// Whether a volume was ever given to the broker, and is not being given up.
@@ -141,7 +147,9 @@ impl<'a> Parts<'a> {
             return None;
         }
         Some(if self.may_hold_data() {
-            format!("the broker is not running yet: if this lasts, see `kubectl -n {namespace} describe statefulset/{name} pod/{name}-0`")
+            format!(
+                "the broker is not running yet: if this lasts, see `kubectl -n {namespace} describe statefulset/{name} pod/{name}-0`"
+            )
         } else {
             format!("the broker has no volume yet: if this lasts, see `kubectl -n {namespace} describe pvc/{name}`")
         })
@@ -150,7 +158,10 @@ impl<'a> Parts<'a> {
     pub fn access(&self) -> Option<Access> {
         let data = self.secret.found.clone()?.try_parse::<Secret>().ok()?.data?;
         let text = |key: &str| String::from_utf8(data.get(key)?.0.clone()).ok();
-        Some(Access { ca_pem: text(credential_files::CA)?, admin_token: Credential::new(text(credential_files::ADMIN_TOKEN)?) })
+        Some(Access {
+            ca_pem: text(credential_files::CA)?,
+            admin_token: Credential::new(text(credential_files::ADMIN_TOKEN)?),
+        })
     }
 
     /// Makes what is missing, and updates what is out of date. An existing Secret or claim is never changed.

@@ -1,0 +1,202 @@
+# Generated from the types by `busway crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: roleassignments.busway.dev
+spec:
+  group: busway.dev
+  names:
+    kind: RoleAssignment
+    plural: roleassignments
+    shortNames:
+    - sbra
+    singular: roleassignment
+    categories:
+    - servicebus
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Gives one principal access, and publishes how to connect in a Secret.
+        properties:
+          spec:
+            description: Who may do what, and where.
+            properties:
+              deletionPolicy:
+                description: Deleting this object revokes the access, whatever its parents say. Only Retain, set here, leaves it in force.
+                enum:
+                - DeleteIfEmpty
+                - Delete
+                - Retain
+                type: string
+              principal:
+                description: Exactly one kind of principal. Changing it revokes the old one's access.
+                properties:
+                  entra:
+                    description: A Microsoft Entra principal. Azure only, and only if the class lists entra in policy.principals.
+                    properties:
+                      objectId:
+                        description: The principal's object id, a GUID.
+                        type: string
+                      type:
+                        description: A managed identity is a ServicePrincipal.
+                        enum:
+                        - User
+                        - Group
+                        - ServicePrincipal
+                        type: string
+                    required:
+                    - objectId
+                    - type
+                    type: object
+                  serviceAccount:
+                    description: Not supported yet.
+                    x-kubernetes-preserve-unknown-fields: true
+                  sharedAccessKey:
+                    description: A key of its own, published as a connection string. Write it as {}. Not on a Subscription.
+                    properties:
+                      keyName:
+                        description: 'Not supported yet: the key is named after this object.'
+                        x-kubernetes-preserve-unknown-fields: true
+                      rotateEvery:
+                        description: Not supported yet.
+                        x-kubernetes-preserve-unknown-fields: true
+                      rotation:
+                        description: Not supported yet.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                type: object
+              roles:
+                description: Azure's Service Bus data roles. Owner includes the other two.
+                items:
+                  description: Azure's three Service Bus data roles.
+                  enum:
+                  - Sender
+                  - Receiver
+                  - Owner
+                  type: string
+                maxItems: 3
+                minItems: 1
+                type: array
+              scope:
+                description: The object that the roles apply to. A namespace covers its entities, and a topic its subscriptions.
+                properties:
+                  kind:
+                    description: The object's kind.
+                    enum:
+                    - ServiceBusNamespace
+                    - Queue
+                    - Topic
+                    - Subscription
+                    type: string
+                  name:
+                    description: The object's metadata.name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: 'The object''s Kubernetes namespace. Default, and for now the only choice: this object''s own.'
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              secretName:
+                description: 'The Secret to publish. Default: metadata.name.'
+                maxLength: 253
+                minLength: 1
+                type: string
+            required:
+            - principal
+            - roles
+            - scope
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              conditions:
+                default: []
+                description: Ready, and while they are true, Reconciling (it will clear by itself) or Stalled (a person has to act).
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The value, the limit and the fix.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word from a fixed list.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              host:
+                description: The host that applications connect to. ServiceBusNamespace only.
+                type: string
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                type: integer
+              provisioned:
+                description: Whether the object stands for something that exists. While false, its fixed settings can still be edited.
+                type: boolean
+              secretName:
+                description: The Secret that holds the connection details. RoleAssignment only.
+                type: string
+            type: object
+            default:
+              observedGeneration: -1
+        required:
+        - spec
+        title: RoleAssignment
+        type: object
+        x-kubernetes-validations:
+        - rule: self.spec.scope == oldSelf.spec.scope || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.scope is immutable: set it back, or declare a new object and move to it'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Roles
+      type: string
+      jsonPath: .spec.roles
+    - name: Scope
+      type: string
+      jsonPath: .spec.scope.name
+    - name: Secret
+      type: string
+      jsonPath: .status.secretName
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1

@@ -1,0 +1,296 @@
+# Generated from the types by `busway crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: subscriptions.busway.dev
+spec:
+  group: busway.dev
+  names:
+    kind: Subscription
+    plural: subscriptions
+    shortNames:
+    - sbs
+    singular: subscription
+    categories:
+    - servicebus
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A subscription to a Service Bus topic, together with its rules.
+        properties:
+          spec:
+            description: The subscription's rules and settings, with the names and defaults of Azure Resource Manager.
+            properties:
+              autoDeleteOnIdle:
+                description: 'Service Bus deletes the entity, with its messages, after this long without use. Busway then creates it again. Not on Basic. Default: never.'
+                type: string
+                maxLength: 64
+                pattern: ^(P([0-9.]+[YMWD])*(T([0-9.]+[HMS])+)?|([0-9.]+(d|h|m|s|ms))+)$
+                x-kubernetes-validations:
+                - rule: 'self.matches(''^(PT)?([0-9]{1,6}[Hh])?([0-9]{1,6}[Mm])?([0-9]{1,9}([.][0-9]{1,9})?[Ss])?$'') ? duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() >= 300 : !self.matches(''^P?[0-9]{1,9}[Dd]$'') || int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 >= 300'
+                  message: use at least PT5M
+              clientAffineProperties:
+                description: The JMS client, with isClientAffine.
+                properties:
+                  clientId:
+                    description: The JMS client's id.
+                    type: string
+                  isDurable:
+                    description: Whether it outlives the client's connection.
+                    type: boolean
+                  isShared:
+                    description: Whether several consumers share it.
+                    type: boolean
+                type: object
+              deadLetteringOnFilterEvaluationExceptions:
+                description: 'A message on which a filter fails is dead-lettered rather than skipped. Default: true.'
+                type: boolean
+              deadLetteringOnMessageExpiration:
+                description: 'Expired messages are dead-lettered rather than dropped. Default: false.'
+                type: boolean
+              defaultMessageTimeToLive:
+                description: 'How long a message lives at most. Default: for ever, or on Basic its limit of 14d.'
+                type: string
+                maxLength: 64
+                pattern: ^(P([0-9.]+[YMWD])*(T([0-9.]+[HMS])+)?|([0-9.]+(d|h|m|s|ms))+)$
+                x-kubernetes-validations:
+                - rule: 'self.matches(''^(PT)?([0-9]{1,6}[Hh])?([0-9]{1,6}[Mm])?([0-9]{1,9}([.][0-9]{1,9})?[Ss])?$'') ? duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() >= 1 : !self.matches(''^P?[0-9]{1,9}[Dd]$'') || int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 >= 1'
+                  message: use at least PT1S
+              deletionPolicy:
+                description: 'What deleting this object does. Default: its parent''s.'
+                enum:
+                - DeleteIfEmpty
+                - Delete
+                - Retain
+                type: string
+              duplicateDetectionHistoryTimeWindow:
+                description: 'How long a queue or topic remembers message ids, with requiresDuplicateDetection. Not on Basic, and refused on a subscription. Default: 10m.'
+                type: string
+                maxLength: 64
+                pattern: ^(P([0-9.]+[YMWD])*(T([0-9.]+[HMS])+)?|([0-9.]+(d|h|m|s|ms))+)$
+                x-kubernetes-validations:
+                - rule: 'self.matches(''^(PT)?([0-9]{1,6}[Hh])?([0-9]{1,6}[Mm])?([0-9]{1,9}([.][0-9]{1,9})?[Ss])?$'') ? duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() >= 20 && duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() <= 604800 : !self.matches(''^P?[0-9]{1,9}[Dd]$'') || int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 >= 20 && int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 <= 604800'
+                  message: use at least PT20S and at most P7D
+              enableBatchedOperations:
+                description: 'Lets the service batch its writes. Default: true.'
+                type: boolean
+              entityStatus:
+                description: 'ARM''s "status". Unset: left as found, so an entity that was suspended by hand stays so.'
+                enum:
+                - Active
+                - Disabled
+                - SendDisabled
+                - ReceiveDisabled
+                type: string
+              forwardDeadLetteredMessagesTo:
+                description: The Service Bus name of a queue or topic that dead letters go on to. Not on Basic.
+                type: string
+                maxLength: 260
+                pattern: ^[A-Za-z0-9]([A-Za-z0-9./_~-]*[A-Za-z0-9])?$
+              forwardTo:
+                description: The Service Bus name of a queue or topic that every message goes on to. Not on Basic.
+                type: string
+                maxLength: 260
+                pattern: ^[A-Za-z0-9]([A-Za-z0-9./_~-]*[A-Za-z0-9])?$
+              isClientAffine:
+                description: 'Ties it to a JMS client. Premium only, and not supported yet. Default: false.'
+                type: boolean
+              lockDuration:
+                description: 'How long a receiver holds a message before others may have it. Default: 1m.'
+                type: string
+                maxLength: 64
+                pattern: ^(P([0-9.]+[YMWD])*(T([0-9.]+[HMS])+)?|([0-9.]+(d|h|m|s|ms))+)$
+                x-kubernetes-validations:
+                - rule: 'self.matches(''^(PT)?([0-9]{1,6}[Hh])?([0-9]{1,6}[Mm])?([0-9]{1,9}([.][0-9]{1,9})?[Ss])?$'') ? duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() >= 1 && duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() <= 300 : !self.matches(''^P?[0-9]{1,9}[Dd]$'') || int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 >= 1 && int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 <= 300'
+                  message: use at least PT1S and at most PT5M
+              manageRules:
+                description: 'False leaves the rules to the application. Default: true.'
+                type: boolean
+              maxDeliveryCount:
+                description: 'After this many deliveries a message is dead-lettered. Default: 10.'
+                format: int32
+                minimum: 1
+                type: integer
+                maximum: 2147483647
+              name:
+                description: 'The name in Service Bus, where case does not count. Default: metadata.name.'
+                type: string
+                maxLength: 50
+                pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+              requiresSession:
+                description: 'Messages are received by session, in order. Not on Basic. Default: false.'
+                type: boolean
+              rules:
+                description: 'The whole set of rules: any other is removed. Absent: match all messages.'
+                items:
+                  properties:
+                    action:
+                      description: SQL statements that change this rule's copy of the message, such as "SET tier = 'gold'".
+                      maxLength: 1024
+                      type: string
+                    compatibilityLevel:
+                      description: The version of the SQL grammar. Service Bus has only 20.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                      maximum: 2147483647
+                    correlationFilter:
+                      description: Matches when every field given here equals the message's.
+                      properties:
+                        contentType:
+                          description: The message's content type.
+                          type: string
+                        correlationId:
+                          description: The message's correlation id.
+                          type: string
+                        label:
+                          description: The message's subject.
+                          type: string
+                        messageId:
+                          description: The message's id.
+                          type: string
+                        properties:
+                          additionalProperties:
+                            type: string
+                          description: Application properties, with string values.
+                          type: object
+                        replyTo:
+                          description: The message's "reply to" address.
+                          type: string
+                        replyToSessionId:
+                          description: The session id to reply to.
+                          type: string
+                        sessionId:
+                          description: The message's session id.
+                          type: string
+                        to:
+                          description: The message's "to" address.
+                          type: string
+                      type: object
+                    name:
+                      description: The rule's name.
+                      maxLength: 50
+                      minLength: 1
+                      type: string
+                    requiresPreprocessing:
+                      description: Filters are always compiled in advance, so this can only be true.
+                      type: boolean
+                    sqlFilter:
+                      description: A SQL condition on the message's properties, such as "total > 100". A rule has this or correlationFilter.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - rule: has(self.sqlFilter) != has(self.correlationFilter)
+                    message: set exactly one of sqlFilter and correlationFilter
+                minItems: 1
+                type: array
+              topicRef:
+                description: The Topic that it subscribes to.
+                properties:
+                  name:
+                    description: The object's metadata.name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: 'The object''s Kubernetes namespace. Default, and for now the only choice: this object''s own.'
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - topicRef
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              conditions:
+                default: []
+                description: Ready, and while they are true, Reconciling (it will clear by itself) or Stalled (a person has to act).
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The value, the limit and the fix.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word from a fixed list.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              host:
+                description: The host that applications connect to. ServiceBusNamespace only.
+                type: string
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                type: integer
+              provisioned:
+                description: Whether the object stands for something that exists. While false, its fixed settings can still be edited.
+                type: boolean
+              secretName:
+                description: The Secret that holds the connection details. RoleAssignment only.
+                type: string
+            type: object
+            default:
+              observedGeneration: -1
+        required:
+        - spec
+        title: Subscription
+        type: object
+        x-kubernetes-validations:
+        - rule: self.spec.topicRef == oldSelf.spec.topicRef || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.topicRef is immutable: set it back, or declare a new object and move to it'
+        - rule: self.spec.?name.orValue(self.metadata.name).lowerAscii() == oldSelf.spec.?name.orValue(oldSelf.metadata.name).lowerAscii() || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.name is immutable: set it back, or declare a new object and move to it'
+        - rule: self.spec.?requiresSession.orValue(false) == oldSelf.spec.?requiresSession.orValue(false) || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.requiresSession is immutable: set it back, or declare a new object and move to it'
+        - rule: self.spec.?isClientAffine.orValue(false) == oldSelf.spec.?isClientAffine.orValue(false) || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.isClientAffine is immutable: set it back, or declare a new object and move to it'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Topic
+      type: string
+      jsonPath: .spec.topicRef.name
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1

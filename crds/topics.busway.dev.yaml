@@ -1,0 +1,211 @@
+# Generated from the types by `busway crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: topics.busway.dev
+spec:
+  group: busway.dev
+  names:
+    kind: Topic
+    plural: topics
+    shortNames:
+    - sbt
+    singular: topic
+    categories:
+    - servicebus
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'A Service Bus topic: each message goes to every subscription whose rules match. Not on Basic.'
+        properties:
+          spec:
+            description: The topic's settings, with the names and defaults of Azure Resource Manager.
+            properties:
+              autoDeleteOnIdle:
+                description: 'Service Bus deletes the entity, with its messages, after this long without use. Busway then creates it again. Not on Basic. Default: never.'
+                type: string
+                maxLength: 64
+                pattern: ^(P([0-9.]+[YMWD])*(T([0-9.]+[HMS])+)?|([0-9.]+(d|h|m|s|ms))+)$
+                x-kubernetes-validations:
+                - rule: 'self.matches(''^(PT)?([0-9]{1,6}[Hh])?([0-9]{1,6}[Mm])?([0-9]{1,9}([.][0-9]{1,9})?[Ss])?$'') ? duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() >= 300 : !self.matches(''^P?[0-9]{1,9}[Dd]$'') || int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 >= 300'
+                  message: use at least PT5M
+              busRef:
+                description: The ServiceBusNamespace that it belongs to.
+                properties:
+                  name:
+                    description: The object's metadata.name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: 'The object''s Kubernetes namespace. Default, and for now the only choice: this object''s own.'
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              defaultMessageTimeToLive:
+                description: 'How long a message lives at most. Default: for ever, or on Basic its limit of 14d.'
+                type: string
+                maxLength: 64
+                pattern: ^(P([0-9.]+[YMWD])*(T([0-9.]+[HMS])+)?|([0-9.]+(d|h|m|s|ms))+)$
+                x-kubernetes-validations:
+                - rule: 'self.matches(''^(PT)?([0-9]{1,6}[Hh])?([0-9]{1,6}[Mm])?([0-9]{1,9}([.][0-9]{1,9})?[Ss])?$'') ? duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() >= 1 : !self.matches(''^P?[0-9]{1,9}[Dd]$'') || int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 >= 1'
+                  message: use at least PT1S
+              deletionPolicy:
+                description: 'What deleting this object does. Default: its parent''s.'
+                enum:
+                - DeleteIfEmpty
+                - Delete
+                - Retain
+                type: string
+              duplicateDetectionHistoryTimeWindow:
+                description: 'How long a queue or topic remembers message ids, with requiresDuplicateDetection. Not on Basic, and refused on a subscription. Default: 10m.'
+                type: string
+                maxLength: 64
+                pattern: ^(P([0-9.]+[YMWD])*(T([0-9.]+[HMS])+)?|([0-9.]+(d|h|m|s|ms))+)$
+                x-kubernetes-validations:
+                - rule: 'self.matches(''^(PT)?([0-9]{1,6}[Hh])?([0-9]{1,6}[Mm])?([0-9]{1,9}([.][0-9]{1,9})?[Ss])?$'') ? duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() >= 20 && duration(''0s'' + self.lowerAscii().replace(''pt'', '''')).getSeconds() <= 604800 : !self.matches(''^P?[0-9]{1,9}[Dd]$'') || int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 >= 20 && int(self.lowerAscii().replace(''p'', '''').replace(''d'', '''')) * 86400 <= 604800'
+                  message: use at least PT20S and at most P7D
+              enableBatchedOperations:
+                description: 'Lets the service batch its writes. Default: true.'
+                type: boolean
+              enableExpress:
+                description: 'Lets Azure hold messages in memory before it stores them. Standard only. Default: false.'
+                type: boolean
+              enablePartitioning:
+                description: 'Spreads it over 16 partitions. Default: false. On Premium it follows the namespace''s partitions.'
+                type: boolean
+              entityStatus:
+                description: 'ARM''s "status". Unset: left as found, so an entity that was suspended by hand stays so.'
+                enum:
+                - Active
+                - Disabled
+                - SendDisabled
+                - ReceiveDisabled
+                type: string
+              maxMessageSizeInKilobytes:
+                description: 'The largest message: 256, or on Premium 1024 (the default there) to 102400.'
+                format: int32
+                minimum: 256
+                type: integer
+                maximum: 102400
+              maxSizeInMegabytes:
+                description: 'How much it may hold, for each partition. Above 5120 needs Premium. Default: 1024.'
+                format: int32
+                minimum: 0
+                type: integer
+                maximum: 2147483647
+                enum:
+                - 1024
+                - 2048
+                - 3072
+                - 4096
+                - 5120
+                - 10240
+                - 20480
+                - 40960
+                - 81920
+              name:
+                description: 'The name in Service Bus, where case does not count. Default: metadata.name.'
+                type: string
+                maxLength: 260
+                pattern: ^[A-Za-z0-9]([A-Za-z0-9./_~-]*[A-Za-z0-9])?$
+              requiresDuplicateDetection:
+                description: 'Drops a message whose id was seen within the window. Not on Basic. Default: false.'
+                type: boolean
+              supportOrdering:
+                description: 'Subscriptions get messages in the order in which they were sent. Default: true.'
+                type: boolean
+            required:
+            - busRef
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              conditions:
+                default: []
+                description: Ready, and while they are true, Reconciling (it will clear by itself) or Stalled (a person has to act).
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The value, the limit and the fix.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word from a fixed list.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              host:
+                description: The host that applications connect to. ServiceBusNamespace only.
+                type: string
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                type: integer
+              provisioned:
+                description: Whether the object stands for something that exists. While false, its fixed settings can still be edited.
+                type: boolean
+              secretName:
+                description: The Secret that holds the connection details. RoleAssignment only.
+                type: string
+            type: object
+            default:
+              observedGeneration: -1
+        required:
+        - spec
+        title: Topic
+        type: object
+        x-kubernetes-validations:
+        - rule: self.spec.busRef == oldSelf.spec.busRef || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.busRef is immutable: set it back, or declare a new object and move to it'
+        - rule: self.spec.?name.orValue(self.metadata.name).lowerAscii() == oldSelf.spec.?name.orValue(oldSelf.metadata.name).lowerAscii() || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.name is immutable: set it back, or declare a new object and move to it'
+        - rule: self.spec.?requiresDuplicateDetection.orValue(false) == oldSelf.spec.?requiresDuplicateDetection.orValue(false) || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.requiresDuplicateDetection is immutable: set it back, or declare a new object and move to it'
+        - rule: self.spec.?enablePartitioning.orValue(false) == oldSelf.spec.?enablePartitioning.orValue(false) || !oldSelf.?status.?provisioned.orValue(true)
+          message: 'spec.enablePartitioning is immutable: set it back, or declare a new object and move to it'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Bus
+      type: string
+      jsonPath: .spec.busRef.name
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1

@@ -1,0 +1,35 @@
+//! `busway broker`.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use busway_broker::{Broker, Config};
+
+use crate::{credentials::Credentials, service};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where messages and entities are stored
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// The folder with ca.crt, tls.crt, tls.key and admin-token
+    #[arg(long, value_name = "DIR")]
+    credentials: PathBuf,
+    /// An address for AMQP and the admin API; may be repeated
+    #[arg(long, default_value = "127.0.0.1:5671", value_name = "IP:PORT")]
+    listen: Vec<SocketAddr>,
+    /// Also serve connections without TLS
+    #[arg(long)]
+    plaintext: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let shutdown = service::shutdown()?;
+    let Credentials { tls, admin_token } = Credentials::read(&args.credentials)?;
+    let config =
+        Config { data_dir: args.data, listen: args.listen, tls: Some(tls), plaintext: args.plaintext, admin_token };
+    let broker = Broker::start(config).await?;
+    tracing::info!(addresses = ?broker.addresses(), "serving");
+    shutdown.await;
+    broker.shutdown().await;
+    Ok(())
+}

@@ -1,0 +1,215 @@
+//! Converges the local brokers, with the operator's own resolve and plan code.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::Context;
+use async_trait::async_trait;
+use busway_api::{Binding, Decision, Family, Kind, ObjectRef, Resolved, check_class, place, resolve, secret_data};
+use busway_engine::{Backend, Ledger, LedgerError, Progress};
+use busway_model::{Claim, Refusal, Subject};
+
+use super::{folder::Folder, local_bus::LocalBus, registry::Registry};
+use crate::manifests::Problem;
+
+/// How an object stands once nothing more can be done.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Condition {
+    Serving { host: String },
+    Ready,
+    Published { secret: PathBuf },
+    Refused(Problem),
+}
+
+#[derive(Default)]
+pub struct Round {
+    pub conditions: BTreeMap<ObjectRef, Condition>,
+    /// Updates and deletions. What is created shows in `conditions`.
+    pub changes: Vec<String>,
+    pub again_in: Option<Duration>,
+}
+
+impl Round {
+    fn again_in(&mut self, delay: Duration) {
+        self.again_in = Some(self.again_in.map_or(delay, |earlier| earlier.min(delay)));
+    }
+}
+
+pub struct Runner {
+    pub folder: Folder,
+    pub registry: Registry,
+    first_port: u16,
+    buses: HashMap<ObjectRef, LocalBus>,
+}
+
+impl Runner {
+    pub fn new(folder: Folder, first_port: u16) -> anyhow::Result<Self> {
+        Ok(Self { registry: Registry::load(&folder)?, folder, first_port, buses: HashMap::new() })
+    }
+
+    /// Runs passes until the next has nothing to do at once.
+    pub async fn settle(&mut self) -> anyhow::Result<Round> {
+        const AT_ONCE: Duration = Duration::from_millis(50);
+        let mut changes = Vec::new();
+        loop {
+            let mut round = Round { changes, ..Round::default() };
+            let catalog = self.registry.catalog();
+            let roots = catalog.roots();
+            for (_, bus) in self.buses.extract_if(|root, _| !roots.contains(root)).collect::<Vec<_>>() {
+                bus.broker.shutdown().await;
+            }
+            for root in roots {
+                match root.kind {
+                    Kind::ServiceBusClass => self.judge_class(&root, &mut round),
+                    _ => self.pass(&catalog.family(&root), &mut round).await?,
+                }
+            }
+            self.remove_unclaimed_secrets(&catalog)?;
+            self.registry.save(&self.folder)?;
+            if round.again_in.is_none_or(|delay| delay > AT_ONCE) {
+                return Ok(round);
+            }
+            changes = round.changes;
+        }
+    }
+
+    pub async fn stop(self) {
+        for bus in self.buses.into_values() {
+            bus.broker.shutdown().await;
+        }
+    }
+
+    fn judge_class(&self, id: &ObjectRef, round: &mut Round) {
+        let Some(entry) = self.registry.entries.get(id) else { return };
+        let refusal = Refusal::combine(&check_class(&entry.as_written()));
+        round.conditions.extend(
+            refusal.map(|refusal| (id.clone(), Condition::Refused(Problem::in_object(&entry.file, id, refusal)))),
+        );
+    }
+
+    async fn pass(&mut self, family: &Family, round: &mut Round) -> anyhow::Result<()> {
+        let home = place(family).ok().map(|placement| placement.home);
+        // Only names that have passed the checks may become folders.
+        let is_wanted = || {
+            resolve(family, None)
+                .claims()
+                .any(|(resolved, claim)| resolved.object.binding.is_some() || claim.subject() == Subject::Namespace)
+        };
+        if let Entry::Vacant(vacant) = self.buses.entry(family.root.clone())
+            && home.is_some()
+            && is_wanted()
+        {
+            let offset = self.registry.port_offset(&family.root) * u16::from(self.first_port != 0);
+            let port = self
+                .first_port
+                .checked_add(offset)
+                .context("the namespaces need ports past 65535: give a lower --port")?;
+            vacant.insert(LocalBus::start(&self.folder, &family.root, port).await?);
+        }
+        let mut bus = self.buses.get_mut(&family.root).zip(home);
+        if let Some((bus, _)) = &mut bus {
+            bus.reconciler.observe(&bus.client).await?;
+        }
+        let resolution = resolve(family, bus.as_ref().and_then(|(bus, _)| bus.reconciler.observed().settings()));
+        let (claimants, claims): (Vec<&Resolved>, Vec<&Claim>) = resolution.claims().unzip();
+        let mut progress = Vec::new();
+        if let Some((bus, home)) = bus {
+            let ledger = Bindings::default();
+            let report = bus.reconciler.converge(&bus.client, &ledger, &claims, resolution.namespace_is_bound).await;
+            for index in ledger.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
+                if let Some(entry) = self.registry.entries.get_mut(&claimants[index].object.id) {
+                    entry.binding = Some(Binding { home: home.clone(), subject: claims[index].subject() });
+                }
+            }
+            let changes = report.applied.iter().filter(|applied| applied.action != "Created");
+            round
+                .changes
+                .extend(changes.map(|applied| format!("{}: {}", claimants[applied.claim].object.id, applied.message)));
+            report.again_in.into_iter().for_each(|delay| round.again_in(delay));
+            progress = report.progress;
+        }
+        let mut progress = progress.into_iter();
+        for resolved in &resolution.objects {
+            let progress = match &resolved.decision {
+                Decision::Claim(_) => progress.next().unwrap_or(Progress::Blocked(Refusal::not_ready())),
+                Decision::Release => Progress::Removed,
+                refused => Refusal::combine(refused.faults()).map_or(Progress::Queued, Progress::Blocked),
+            };
+            self.take_progress(&family.root, resolved, progress, round).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_progress(
+        &mut self,
+        root: &ObjectRef,
+        resolved: &Resolved,
+        progress: Progress,
+        round: &mut Round,
+    ) -> anyhow::Result<()> {
+        let id = &resolved.object.id;
+        let condition = match progress {
+            Progress::Queued => return Ok(()),
+            Progress::Removed => {
+                self.registry.release(id);
+                round.again_in(Duration::ZERO);
+                return Ok(());
+            }
+            Progress::Blocked(refusal) | Progress::Unsure(refusal) => {
+                let file = self.registry.entries.get(id).map_or("", |entry| &entry.file);
+                Condition::Refused(Problem::in_object(file, id, refusal))
+            }
+            Progress::Settled => self.publish(root, resolved).await?,
+        };
+        round.conditions.insert(id.clone(), condition);
+        Ok(())
+    }
+
+    async fn publish(&mut self, root: &ObjectRef, resolved: &Resolved) -> anyhow::Result<Condition> {
+        let bus = self.buses.get(root).context("a settled object has no broker")?;
+        let endpoint = bus.reconciler.observed().endpoint().context("a settled object has no endpoint")?;
+        let (Some(Subject::Grant(grant)), Some(name)) = (&resolved.subject, resolved.object.secret_name()) else {
+            return Ok(if resolved.object.id == *root {
+                Condition::Serving { host: endpoint.host.clone() }
+            } else {
+                Condition::Ready
+            });
+        };
+        let namespace = &resolved.object.id.namespace;
+        let data = secret_data(grant, endpoint, Some(&bus.client.key(grant).await?));
+        let secret = self.folder.secret(namespace, name);
+        self.registry.secrets.insert((namespace.clone(), name.to_owned()));
+        self.folder.write_folder(&secret, data.iter().map(|(key, value)| (*key, value.as_str())))?;
+        Ok(Condition::Published { secret })
+    }
+
+    fn remove_unclaimed_secrets(&mut self, catalog: &busway_api::Catalog) -> anyhow::Result<()> {
+        let is_claimed =
+            |(namespace, name): &&(String, String)| catalog.secret_claimants(namespace, name).next().is_some();
+        let kept: BTreeSet<_> = self.registry.secrets.iter().filter(is_claimed).cloned().collect();
+        self.folder.remove_secrets(&self.registry.secrets, &kept)?;
+        self.registry.secrets = kept;
+        Ok(())
+    }
+}
+
+/// Bindings are saved after the pass. If that is cut off, the next run takes the same things over again.
+#[derive(Default)]
+struct Bindings(Mutex<Vec<usize>>);
+
+#[async_trait]
+impl Ledger for Bindings {
+    async fn bind(&self, claim: usize) -> Result<(), LedgerError> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(claim);
+        Ok(())
+    }
+
+    /// The registry is no cache, and does not change during a pass.
+    async fn confirm_deletion(&self, _: usize) -> Result<(), LedgerError> {
+        Ok(())
+    }
+}

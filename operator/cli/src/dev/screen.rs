@@ -1,0 +1,51 @@
+//! What `busway dev` prints: each object once, and again when its condition changes. Never a key.
+
+use std::collections::BTreeMap;
+
+use busway_api::ObjectRef;
+
+use super::runner::{Condition, Round};
+use crate::terminal::{say, warn};
+
+#[derive(Default)]
+pub struct Screen {
+    shown: BTreeMap<ObjectRef, Condition>,
+}
+
+impl Screen {
+    pub fn show(&mut self, round: &Round) {
+        // At start these would only repeat the list that follows.
+        if !self.shown.is_empty() {
+            round.changes.iter().for_each(say);
+        }
+        let news = round.conditions.iter().filter(|(id, condition)| self.shown.get(id) != Some(condition));
+        for (id, condition) in news {
+            let (kind, name) = (id.kind.as_str(), format!("{}/{}", id.namespace, id.name));
+            match condition {
+                Condition::Serving { host } => say(format_args!("{kind:<20} {name:<24} ready on {host}")),
+                Condition::Ready => say(format_args!("{kind:<20} {name:<24} ready")),
+                Condition::Published { secret } => {
+                    say(format_args!("{kind:<20} {name:<24} ready in {}", secret.display()))
+                }
+                Condition::Refused(problem) => warn(problem),
+            }
+        }
+        self.shown.clone_from(&round.conditions);
+    }
+
+    pub fn show_how_to_connect(&self) {
+        let first = self.shown.values().find_map(|condition| match condition {
+            Condition::Published { secret } => Some(secret.join("connectionString")),
+            _ => None,
+        });
+        match first {
+            Some(file) => say(format_args!(
+                "\nTo connect, give any Azure Service Bus SDK a RoleAssignment's connection string, such as the one in\n  {}\n",
+                file.display()
+            )),
+            None => {
+                say("\nTo get a connection string, declare a RoleAssignment with principal: {sharedAccessKey: {}}.\n")
+            }
+        }
+    }
+}

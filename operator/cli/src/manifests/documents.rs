@@ -1,0 +1,146 @@
+//! From bytes to objects.
+
+use std::collections::HashMap;
+
+use busway_api::{API_VERSION, Kind, Object, annotation, suggestion};
+use busway_model::{Reason, Refusal, quoted};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Input, Manifest, Problem, Source};
+
+const FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+const METADATA_FIELDS: [&str; 15] = [
+    "name",
+    "namespace",
+    "labels",
+    "annotations",
+    "finalizers",
+    "ownerReferences",
+    "generateName",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+];
+
+/// What a manifest says, without what only a cluster adds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Document {
+    pub kind: Kind,
+    pub metadata: ObjectMeta,
+    pub spec: Value,
+}
+
+impl Document {
+    pub fn object(&self) -> Object {
+        Object::read(self.kind, &self.metadata, self.spec.clone())
+    }
+}
+
+pub fn parse(sources: &[Source]) -> Input {
+    let mut input = Input::default();
+    for Source { name, content } in sources {
+        if let Err(message) = content.as_ref().map_err(String::clone).and_then(|bytes| input.add_file(name, bytes)) {
+            input.problems.push(Problem::in_file(name, message));
+        }
+    }
+    let mut files = HashMap::new();
+    input.manifests.retain(|Manifest { file, object, .. }| {
+        let Some(first) = files.get(&object.id) else { return files.insert(object.id.clone(), file.clone()).is_none() };
+        let message = format!("it is declared in {first} already: remove or rename one of the two");
+        input.problems.push(Problem::in_object(file, &object.id, Refusal::new(Reason::NameConflict, message)));
+        false
+    });
+    input
+}
+
+impl Input {
+    fn add_file(&mut self, file: &str, bytes: &[u8]) -> Result<(), String> {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        if is_malformed {
+            return Err("it is not UTF-8 text: save it as UTF-8".to_owned());
+        }
+        for (index, document) in serde_yaml::Deserializer::from_str(&text).enumerate() {
+            let not_yaml = |error: &dyn std::fmt::Display| format!("it is not valid YAML: {error}");
+            let mut yaml = serde_yaml::Value::deserialize(document).map_err(|error| not_yaml(&error))?;
+            yaml.apply_merge().map_err(|error| not_yaml(&error))?;
+            let document = serde_json::to_value(yaml).map_err(|error| not_yaml(&error))?;
+            self.add_document(file, index + 1, document);
+        }
+        Ok(())
+    }
+
+    fn add_document(&mut self, file: &str, number: usize, mut document: Value) {
+        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        let items = if is_list { document.get_mut("items") } else { Some(&mut document) };
+        if let Some(Value::Array(items)) = items {
+            return std::mem::take(items).into_iter().for_each(|item| self.add_document(file, number, item));
+        }
+        match own_kind(&document).and_then(|kind| kind.map(|kind| read_manifest(file, kind, document)).transpose()) {
+            Ok(manifest) => self.manifests.extend(manifest),
+            Err(message) => self.problems.push(Problem::in_file(file, format!("document {number}: {message}"))),
+        }
+    }
+}
+
+/// `None` for an object of another API group, and for data that is no object at all.
+fn own_kind(document: &Value) -> Result<Option<Kind>, String> {
+    let kind = document["kind"].as_str().unwrap_or_default();
+    match (document["apiVersion"].as_str(), Kind::named(kind)) {
+        (Some(API_VERSION), Some(kind)) => Ok(Some(kind)),
+        (Some(API_VERSION), None) => {
+            let kinds = Kind::ALL.map(Kind::as_str);
+            let fix = suggestion(kind, kinds)
+                .map_or_else(|| format!("use one of {}", kinds.join(", ")), |kind| format!("did you mean {kind}?"));
+            Err(format!("kind {} is not one of Busway's: {fix}", quoted(kind)))
+        }
+        (Some(other), kind) if other.to_lowercase().contains("busway") || (kind.is_some() && !other.contains('/')) => {
+            Err(format!("apiVersion is {}: use {API_VERSION}", quoted(other)))
+        }
+        (None, Some(kind)) => Err(format!("this {kind} has no apiVersion: add apiVersion: {API_VERSION}")),
+        // A missing space after a colon turns a manifest into one long string.
+        (None, None) if document.as_str().is_some_and(|text| text.contains(API_VERSION)) => {
+            Err("it is plain text, not a mapping: put a space after each colon".to_owned())
+        }
+        _ => Ok(None),
+    }
+}
+
+fn read_manifest(file: &str, kind: Kind, mut document: Value) -> Result<Manifest, String> {
+    let mut faults = unknown_fields(&document, "", &FIELDS);
+    faults.extend(unknown_fields(&document["metadata"], "metadata.", &METADATA_FIELDS));
+    if document["metadata"]["name"].is_null() {
+        return Err(format!("this {kind} has no metadata.name: add it"));
+    }
+    let found: ObjectMeta = serde_json::from_value(document["metadata"].take()).map_err(|error| {
+        format!("the metadata of this {kind} cannot be read: {error}: put names, labels and annotations in quotes")
+    })?;
+    let mut metadata = ObjectMeta {
+        name: found.name,
+        namespace: found.namespace,
+        annotations: found.annotations,
+        ..ObjectMeta::default()
+    };
+    metadata.annotations.iter_mut().for_each(|annotations| drop(annotations.remove(annotation::BINDING)));
+    let document = Document { kind, metadata, spec: document["spec"].take() };
+    let mut object = document.object();
+    object.faults.splice(0..0, faults);
+    Ok(Manifest { file: file.to_owned(), document, object })
+}
+
+fn unknown_fields(mapping: &Value, prefix: &str, known: &[&str]) -> Vec<Refusal> {
+    let unknown =
+        mapping.as_object().into_iter().flatten().map(|(name, _)| name).filter(|name| !known.contains(&name.as_str()));
+    let refuse = |name: &String| {
+        let fix = suggestion(name, known.iter().copied())
+            .map_or("remove it, or check its indentation".to_owned(), |name| format!("did you mean {name}?"));
+        Refusal::invalid(format!("{prefix}{} is not a known field: {fix}", name.escape_debug()))
+    };
+    unknown.map(refuse).collect()
+}

@@ -1,0 +1,51 @@
+//! `busway operator`.
+
+use std::net::SocketAddr;
+
+use busway_controller::{BrokerImage, Options};
+use busway_model::TimeSpan;
+
+use crate::service;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The image that in-cluster brokers run, usually the operator's own
+    #[arg(long, env = "BUSWAY_BROKER_IMAGE", value_name = "IMAGE")]
+    broker_image: Option<String>,
+    /// Its pull policy
+    #[arg(long, env = "BUSWAY_BROKER_PULL_POLICY", value_parser = ["Always", "IfNotPresent", "Never"])]
+    broker_pull_policy: Option<String>,
+    /// Its pull Secrets, which must exist in each broker's Kubernetes namespace
+    #[arg(long, env = "BUSWAY_BROKER_PULL_SECRETS", value_delimiter = ',', value_name = "NAMES")]
+    broker_pull_secrets: Vec<String>,
+    /// How often each namespace is compared with its backend
+    #[arg(long, env = "BUSWAY_RESYNC", default_value = "60s", value_parser = interval, value_name = "DURATION")]
+    resync: TimeSpan,
+    /// Serve /healthz and /readyz here
+    #[arg(long, env = "BUSWAY_HEALTH_ADDRESS", value_name = "IP:PORT")]
+    health_address: Option<SocketAddr>,
+    /// The name under which to hold the Lease [default: a random one]
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    identity: Option<String>,
+}
+
+fn interval(text: &str) -> Result<TimeSpan, String> {
+    let span = text.parse().map_err(|error| format!("it {error}"))?;
+    if (TimeSpan::seconds(1)..=TimeSpan::days(1)).contains(&span) { Ok(span) } else { Err("use 1s to 1d".to_owned()) }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let random_identity =
+        || format!("busway-{}", busway_model::name::digest(&[busway_broker::random_credential().expose()], 6));
+    let options = Options {
+        broker_image: args.broker_image.map(|name| BrokerImage {
+            name,
+            pull_policy: args.broker_pull_policy,
+            pull_secrets: args.broker_pull_secrets,
+        }),
+        resync: args.resync.to_duration(),
+        health_address: args.health_address,
+        identity: args.identity.unwrap_or_else(random_identity),
+    };
+    Ok(busway_controller::run(options, service::shutdown()?).await?)
+}
