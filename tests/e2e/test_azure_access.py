@@ -44,16 +44,14 @@ def test_an_entra_principal_is_refused_unless_the_class_lists_them(team, arm):
     azure = provision_bus_allowing(team, arm, ["sharedAccessKey"])
     team.provision(queue("jobs"))
     team.apply(role("staff", "Queue/jobs", "Owner", principal=GROUP))
-    assert "entra" in team.wait_reason("roleassignment/staff", "Stalled", "NotPermitted")
+    team.wait_reason("roleassignment/staff", "Stalled", "NotPermitted", "entra")
     assert azure.list(f"queues/jobs/{ROLE_ASSIGNMENTS}") == {}
 
 
 def test_a_key_on_a_subscription_is_refused_and_not_widened_to_the_topic(team, azure):
     team.provision(topic("news"), subscription("all", "news"))
-    applied = team.apply(role("reader", "Subscription/all", "Receiver"), check=False)
-    # The CRD may refuse it before the operator sees it.
-    message = applied.stderr or team.wait_reason("roleassignment/reader", "Stalled", "Invalid")
-    assert "forward" in message.lower()
+    team.apply(role("reader", "Subscription/all", "Receiver"))
+    team.wait_reason("roleassignment/reader", "Stalled", "Invalid", "forward")
     assert azure.keys("topics/news") == []
 
 
@@ -78,7 +76,7 @@ def test_a_secret_that_busway_did_not_make_is_never_overwritten_or_deleted(team)
     team.provision(bus(), queue("jobs"))
 
     team.apply(WORKER)
-    assert "secretName" in team.wait_reason("roleassignment/worker", "Stalled", "NameConflict")
+    team.wait_reason("roleassignment/worker", "Stalled", "NameConflict", "secretName")
     team.delete("roleassignment/worker")
     team.wait_gone("roleassignment/worker")
 

@@ -26,15 +26,9 @@ def test_a_queue_that_holds_messages_keeps_working_and_says_why_it_waits(team, a
     azure.hold_messages("queues/jobs", 3, state)
 
     team.delete("queue/jobs")
-    message = team.wait_reason("queue/jobs", "Reconciling", "NotEmpty")
-    assert "(3 " in message
-    assert "deletionPolicy" in message
+    team.wait_reason("queue/jobs", "Reconciling", "NotEmpty", "(3 ", "deletionPolicy")
     assert azure.properties("queues/jobs")["status"] == "Active"
-
-    def reported():
-        assert "NotEmpty" in [event["reason"] for event in team.wait_events("Queue/jobs")]
-
-    eventually(reported)
+    team.wait_event("Queue/jobs", reason="NotEmpty")
 
     azure.hold_messages("queues/jobs", 0, state)
     team.wait_gone("queue/jobs")
@@ -68,7 +62,7 @@ def test_retain_is_inherited_and_applying_again_takes_everything_back(team, azur
 def test_a_topic_waits_for_its_subscriptions(team, azure):
     team.provision(topic("news"), subscription("all", "news"))
     team.delete("topic/news")
-    assert "all" in team.wait_reason("topic/news", "Reconciling", "InUse")
+    team.wait_reason("topic/news", "Reconciling", "InUse", "all")
     team.delete("subscription/all")
     team.wait_gone("topic/news", "subscription/all")
     assert azure.list("topics") == {}
@@ -77,7 +71,7 @@ def test_a_topic_waits_for_its_subscriptions(team, azure):
 def test_a_namespace_waits_for_a_queue_that_nobody_declared(team, azure):
     azure.put("queues/by-hand")
     team.delete("servicebusnamespace/bus")
-    assert "by-hand" in team.wait_reason("servicebusnamespace/bus", "Reconciling", "InUse")
+    team.wait_reason("servicebusnamespace/bus", "Reconciling", "InUse", "by-hand")
     assert list(azure.list("queues")) == ["by-hand"]
 
 

@@ -11,7 +11,7 @@ def test_children_wait_for_their_parents_and_name_them(team, arm):
     chain = [role("reader", "Topic/news", "Receiver"), subscription("all", "news"), topic("news")]
     for each, missing in zip(chain, ["news", "news", "bus"], strict=True):
         team.apply(each)
-        assert missing in team.wait_reason(reference(each), "Reconciling", "Waiting")
+        team.wait_reason(reference(each), "Reconciling", "Waiting", missing)
 
     team.apply(bus())
     team.wait_ready(*map(reference, chain))
@@ -20,14 +20,14 @@ def test_children_wait_for_their_parents_and_name_them(team, arm):
 
 def test_a_namespace_waits_for_its_class(team, arm):
     team.apply(bus(className="late"), queue("jobs"))
-    assert "late" in team.wait_reason("servicebusnamespace/bus", "Reconciling", "Waiting")
+    team.wait_reason("servicebusnamespace/bus", "Reconciling", "Waiting", "late")
     team.apply(manifests.bus_class("late", **arm.bus_class["spec"]))
     team.wait_ready("servicebusnamespace/bus", "queue/jobs")
 
 
 def test_a_forwarder_waits_for_its_target(team, azure):
     team.apply(queue("inbox", forwardTo="archive"))
-    assert "archive" in team.wait_reason("queue/inbox", "Reconciling", "Waiting")
+    team.wait_reason("queue/inbox", "Reconciling", "Waiting", "archive")
     team.provision(queue("archive"))
     team.wait_ready("queue/inbox")
     assert azure.properties("queues/inbox")["forwardTo"] == "archive"
@@ -37,12 +37,9 @@ def test_a_topic_in_a_basic_namespace_stalls_alone_in_the_words_of_validate(team
     neighbours = [bus(tier="Basic"), queue("jobs"), role("worker", "Queue/jobs", "Sender")]
     team.apply(topic("news"), *neighbours)
 
-    message = team.wait_reason("topic/news", "Stalled", "TierLimit")
-    for word in ("Basic", "spec.tier", "Standard"):
-        assert word in message
+    message = team.wait_reason("topic/news", "Stalled", "TierLimit", "Basic", "spec.tier", "Standard")
     team.wait_ready(*map(reference, neighbours))
-    events = [(event["type"], event["reason"], event["message"]) for event in team.wait_events("Topic/news")]
-    assert ("Warning", "TierLimit", message) in events
+    team.wait_event("Topic/news", type="Warning", reason="TierLimit", message=message)
 
     files = manifests.to_yaml(topic("news"), *neighbours)
     [refusal] = json.loads(run(busway, "validate", "-", "-o", "json", stdin=files, check=False).stdout)
@@ -56,7 +53,7 @@ def test_a_topic_in_a_basic_namespace_stalls_alone_in_the_words_of_validate(team
 def test_an_invalid_edit_stalls_the_object_and_leaves_the_entity(team, azure):
     team.provision(topic("news"), subscription("big", "news", rules=[{"name": "big", "sqlFilter": "size > 1"}]))
     team.patch("subscription/big", rules=[{"name": "big", "sqlFilter": "size >"}])
-    assert "sqlFilter" in team.wait_reason("subscription/big", "Stalled", "Invalid")
+    team.wait_reason("subscription/big", "Stalled", "Invalid", "sqlFilter")
     rule = azure.properties("topics/news/subscriptions/big/rules/big")
     assert rule["sqlFilter"]["sqlExpression"] == "size > 1"
 
@@ -65,7 +62,7 @@ def test_the_loser_of_a_name_clash_stalls_and_deletes_nothing(team, arm):
     team.provision(bus(), queue("jobs"))
     calls = len(arm.calls())
     team.apply(queue("other", name="JOBS", deletionPolicy="Delete"))
-    assert "jobs" in team.wait_reason("queue/other", "Stalled", "NameConflict")
+    team.wait_reason("queue/other", "Stalled", "NameConflict", "jobs")
     team.delete("queue/other")
     team.wait_gone("queue/other")
     team.wait_ready("queue/jobs")

@@ -104,7 +104,7 @@ def test_one_edit_is_one_update_in_place(shop, azure, arm):
 
 
 def test_provisioning_is_reported_in_an_event(shop):
-    assert "Normal" in [event["type"] for event in shop.wait_events("Queue/payments")]
+    shop.wait_event("Queue/payments", type="Normal")
 
 
 def test_kubectl_get_shows_each_object_as_ready(shop):

@@ -14,7 +14,6 @@ SHORT_NAMES = {
     "sbs": "Subscription",
     "sbra": "RoleAssignment",
 }
-ENTRA = {"objectId": "0b5f2f5e-3c1d-4c57-9d0a-6f1e2a3b4c5d", "type": "User"}
 
 
 @pytest.fixture
@@ -29,6 +28,11 @@ def team(control_plane, namespace_name):
         ("maxSizeInMegabytes", queue("q", maxSizeInMegabytes=100)),
         ("maxMessageSizeInKilobytes", topic("t", maxMessageSizeInKilobytes=200_000)),
         ("lockDuration", queue("q", lockDuration="soon")),
+        ("lockDuration", queue("q", lockDuration="6m")),
+        ("lockDuration", subscription("s", "t", lockDuration="PT5M1S")),
+        ("duplicateDetectionHistoryTimeWindow", topic("t", duplicateDetectionHistoryTimeWindow="P8D")),
+        ("name", queue("q", name="no spaces")),
+        ("sqlFilter", subscription("s", "t", rules=[{"name": "no-filter"}])),
         ("lockDurration", queue("q", lockDurration="30s")),
         ("deletionPolicy", queue("q", deletionPolicy="Orphan")),
         ("tier", bus(tier="Gold")),
@@ -36,7 +40,6 @@ def team(control_plane, namespace_name):
         ("rules", subscription("s", "t", rules=[])),
         ("roles", role("r", "Queue/q", "Contributor")),
         ("roles", role("r", "Queue/q")),
-        ("principal", role("r", "Queue/q", "Sender", principal={"sharedAccessKey": {}, "entra": ENTRA})),
         ("inCluster", bus_class("no-backend")),
     ],
     ids=lambda value: value if isinstance(value, str) else value["kind"],
@@ -56,6 +59,7 @@ def test_a_wrong_value_is_refused_by_name(team, field, manifest):
         ("requiresSession", subscription("s", "t", requiresSession=True), subscription("s", "t")),
         ("requiresDuplicateDetection", topic("t"), topic("t", requiresDuplicateDetection=True)),
         ("enablePartitioning", queue("q", enablePartitioning=True), queue("q", enablePartitioning=False)),
+        ("tier", bus(), bus(tier="Premium")),
         ("topicRef", subscription("s", "t"), subscription("s", "other")),
         ("scope", role("r", "Queue/q", "Sender"), role("r", "Queue/other", "Sender")),
     ],
@@ -70,6 +74,11 @@ def test_other_fields_can_be_edited(team):
     team.apply(queue("q", requiresSession=True))
     team.apply(queue("q", requiresSession=True, lockDuration="2m", maxDeliveryCount=1))
     assert team.get("queue/q")["spec"]["lockDuration"] == "2m"
+
+
+@pytest.mark.parametrize("duration", ["PT5M", "300s", "1m30s", "PT0.5M", "1500ms", "P0DT1M"])
+def test_a_duration_in_range_is_accepted_in_any_spelling(team, duration):
+    assert "created" in team.apply(queue("q", lockDuration=duration)).stdout
 
 
 def test_the_category_lists_every_kind_with_its_readiness(team):

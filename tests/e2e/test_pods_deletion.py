@@ -25,9 +25,7 @@ def team(installed, namespace_name):
 
 def test_a_queue_that_holds_a_message_waits_until_it_is_drained(team):
     team.delete("queue/jobs")
-    message = team.wait_reason("queue/jobs", "Reconciling", "NotEmpty")
-    assert "1 active" in message
-    assert "deletionPolicy" in message
+    team.wait_reason("queue/jobs", "Reconciling", "NotEmpty", "1 active", "deletionPolicy")
 
     assert received(app(team, "worker", "receive", "--count=1")) == [7]
     team.wait_gone("queue/jobs")
@@ -47,7 +45,7 @@ def test_changing_the_policy_to_delete_releases_the_queue_and_discards_the_messa
 
 def test_the_broker_goes_with_its_namespace_object_once_it_is_empty(team):
     team.delete("servicebusnamespace/bus")
-    assert "jobs" in team.wait_reason("servicebusnamespace/bus", "Reconciling", "InUse")
+    team.wait_reason("servicebusnamespace/bus", "Reconciling", "InUse", "jobs")
     assert received(app(team, "worker", "receive")) == [7]
 
     team.delete("queue/jobs", "roleassignment/worker")

@@ -102,28 +102,28 @@ class Kube:
 
         eventually(gone, timeout=120)
 
-    def wait_reason(self, reference, state, reason):
-        """Waits until the object is `state` (Reconciling or Stalled) for `reason`, and returns the message."""
+    def wait_reason(self, reference, state, reason, *words):
+        """Waits until the object is `state` (Reconciling or Stalled) for `reason`, in a message with these words."""
 
         def explained():
             found = conditions(self.get(reference))
             summary = {kind: (each["status"], each["reason"]) for kind, each in found.items()}
             assert summary == {"Ready": ("False", reason), state: ("True", reason)}, f"{reference}: {found}"
             assert found["Ready"]["message"] == found[state]["message"]
+            for word in words:
+                assert word in found[state]["message"]
             return found[state]["message"]
 
         return eventually(explained)
 
-    def wait_events(self, reference):
-        """The Events about an object, once there are any."""
+    def wait_event(self, reference, **fields):
         kind, name = reference.split("/")
 
         def reported():
             events = self.items("events", f"--field-selector=involvedObject.kind={kind},involvedObject.name={name}")
-            assert events, f"no Event about {reference}"
-            return events
+            assert fields in [{field: event.get(field) for field in fields} for event in events]
 
-        return eventually(reported)
+        eventually(reported)
 
     def operator_requests(self):
         """What the operator has asked of the API server, from the audit log."""
