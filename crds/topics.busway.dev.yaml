@@ -182,7 +182,7 @@ spec:
         x-kubernetes-validations:
         - rule: self.spec.busRef == oldSelf.spec.busRef || !oldSelf.?status.?provisioned.orValue(true)
           message: 'spec.busRef is immutable: set it back, or declare a new object and move to it'
-        - rule: self.spec.?name.orValue(self.metadata.name).lowerAscii() == oldSelf.spec.?name.orValue(oldSelf.metadata.name).lowerAscii() || !oldSelf.?status.?provisioned.orValue(true)
+        - rule: '(has(self.spec.name) ? self.spec.name : self.metadata.name) == (has(oldSelf.spec.name) ? oldSelf.spec.name : oldSelf.metadata.name) || !oldSelf.?status.?provisioned.orValue(true)'
           message: 'spec.name is immutable: set it back, or declare a new object and move to it'
         - rule: self.spec.?requiresDuplicateDetection.orValue(false) == oldSelf.spec.?requiresDuplicateDetection.orValue(false) || !oldSelf.?status.?provisioned.orValue(true)
           message: 'spec.requiresDuplicateDetection is immutable: set it back, or declare a new object and move to it'

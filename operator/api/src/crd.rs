@@ -168,7 +168,7 @@ fn add_immutability(kind: Kind, schema: &mut Value) {
     for field in fixed_fields().filter(|field| schema["properties"]["spec"]["properties"].get(field).is_some()) {
         match field {
             "busRef" | "topicRef" | "scope" => values.push((field, format!("@.spec.{field}"))),
-            "name" => values.push((field, "@.spec.?name.orValue(@.metadata.name).lowerAscii()".to_owned())),
+            "name" => values.push((field, "(has(@.spec.name) ? @.spec.name : @.metadata.name)".to_owned())),
             "partitions" => values.push((field, "@.spec.?partitions.orValue(1)".to_owned())),
             _ => values.push((field, format!("@.spec.?{field}.orValue(false)"))),
         }
