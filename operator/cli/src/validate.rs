@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
     match args.output {
         Output::Json => say(serde_json::to_string_pretty(&problems)?),
-        Output::Text => problems.iter().for_each(say),
+        Output::Text => problems.iter().for_each(warn),
     }
     match problems.len() {
         0 => ensure!(args.partial || !places.is_empty(), "the input has no Busway objects: check the paths"),

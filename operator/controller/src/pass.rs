@@ -8,8 +8,8 @@ use std::{
 
 use async_trait::async_trait;
 use busway_api::{Binding, Decision, Home, ObjectRef, Resolution, Resolved, Target, place, resolve};
-use busway_engine::{Backend, BackendError, Ledger, LedgerError, NamespaceState, Progress, Reconciler, backoff};
-use busway_model::{Claim, Reason, Refusal};
+use busway_engine::{Backend, BackendError, Ledger, LedgerError, NamespaceState, Reconciler, backoff};
+use busway_model::{Claim, Progress, Reason, Refusal};
 use tokio::time::Instant;
 
 use crate::{
@@ -94,16 +94,11 @@ impl Memory {
         }
         let changed: BTreeSet<&ObjectRef> = applied.iter().map(|applied| &claimants[applied.claim].object.id).collect();
 
-        let mut progress = progress.into_iter();
-        let verdicts = resolution.objects.iter().map(|resolved| Verdict {
+        let verdicts = resolution.with_progress(progress).map(|(resolved, progress)| Verdict {
             record: records.get(&resolved.object.id),
             subject: resolved.subject.clone(),
             was_changed: changed.contains(&resolved.object.id),
-            progress: match &resolved.decision {
-                Decision::Claim(_) => progress.next().unwrap_or(Progress::Queued),
-                Decision::Release => Progress::Removed,
-                refused => Refusal::combine(refused.faults()).map_or(Progress::Queued, Progress::Blocked),
-            },
+            progress,
         });
         let backend = self.0.as_ref().map(|session| (&*session.backend, session.reconciler.observed()));
         let retry = Settlement { cluster, backend }.run(verdicts.collect(), view.family.terminating).await?;

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use busway_api::{Kind, status::Status};
-use busway_engine::{Backend, BackendError, LedgerError, Observed, Progress};
-use busway_model::{Reason, Refusal, Subject};
+use busway_engine::{Backend, BackendError, LedgerError, Observed};
+use busway_model::{Progress, Reason, Refusal, Subject};
 use futures::StreamExt;
 
 use crate::{cluster::Cluster, index::Record, objects::unless_outdated, secrets::Publication};

@@ -17,5 +17,5 @@ pub use busway_model::Endpoint;
 pub use execute::{Applied, Ledger, LedgerError};
 pub use observed::Observed;
 pub use plan::{Next, Planner};
-pub use reconciler::{Progress, Reconciler, Report};
+pub use reconciler::{Reconciler, Report};
 pub use retry::backoff;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Mutex, time::Duration};
 
-use busway_model::{Claim, Refusal, Subject};
+use busway_model::{Claim, Progress, Subject};
 use futures::StreamExt;
 use tokio::time::Instant;
 
@@ -15,17 +15,6 @@ use crate::{
 /// After this long a pass starts nothing more, so that newer edits and revocations get their turn.
 const PASS_BUDGET: Duration = Duration::from_secs(2);
 const CONCURRENT_CLAIMS: usize = 16;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Progress {
-    Settled,
-    Removed,
-    Blocked(Refusal),
-    /// The namespace does not answer. What was true of the object probably still is.
-    Unsure(Refusal),
-    /// Its turn comes in the next pass.
-    Queued,
-}
 
 #[derive(Debug)]
 pub struct Report {

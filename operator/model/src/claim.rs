@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Entity, EntityId, Grant, GrantId, NamespaceSettings};
+use crate::{Entity, EntityId, Grant, GrantId, NamespaceSettings, Refusal};
 
 /// The thing in Service Bus that an object stands for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -77,4 +77,16 @@ impl Claim {
             Self::Remove { subject, .. } => subject.clone(),
         }
     }
+}
+
+/// How far a claim has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Settled,
+    Removed,
+    Blocked(Refusal),
+    /// The namespace does not answer. What was true of the object probably still is.
+    Unsure(Refusal),
+    /// Its turn comes in the next pass.
+    Queued,
 }

@@ -18,7 +18,7 @@ mod time_span;
 
 pub use access::{Credential, Endpoint, Grant, GrantId, Principal, PrincipalType, Right, Role, Roles, Scope};
 pub use change::{Change, ObservedEntity, ObservedGrant, Snapshot};
-pub use claim::{Claim, Resource, Standing, Subject};
+pub use claim::{Claim, Progress, Resource, Standing, Subject};
 pub use entity::{Counts, Entity, EntityId, EntityKind};
 pub use gaps::{azure_gaps, broker_gaps};
 pub use name::Name;

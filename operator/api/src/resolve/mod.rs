@@ -10,7 +10,7 @@ mod rivalry;
 use std::sync::Arc;
 
 use busway_model::{
-    Claim, EntityId, NamespaceSettings, Reason, Refusal, Resource, Standing, Subject, azure_gaps, broker_gaps,
+    Claim, EntityId, NamespaceSettings, Progress, Reason, Refusal, Resource, Standing, Subject, azure_gaps, broker_gaps,
 };
 pub use class::check_class;
 pub use placement::{Placement, Target, place};
@@ -209,6 +209,19 @@ impl Resolution {
         self.objects.iter().filter_map(|resolved| match &resolved.decision {
             Decision::Claim(claim) => Some((resolved, claim)),
             _ => None,
+        })
+    }
+
+    /// Each object's progress, given that of [`Self::claims`] in their order.
+    pub fn with_progress(&self, of_claims: Vec<Progress>) -> impl Iterator<Item = (&Resolved, Progress)> {
+        let mut of_claims = of_claims.into_iter();
+        self.objects.iter().map(move |resolved| {
+            let progress = match &resolved.decision {
+                Decision::Claim(_) => of_claims.next(),
+                Decision::Release => Some(Progress::Removed),
+                refused => Refusal::combine(refused.faults()).map(Progress::Blocked),
+            };
+            (resolved, progress.unwrap_or_else(|| Progress::Blocked(Refusal::not_ready())))
         })
     }
 

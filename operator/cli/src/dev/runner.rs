@@ -9,9 +9,9 @@ use std::{
 
 use anyhow::Context;
 use async_trait::async_trait;
-use busway_api::{Binding, Decision, Family, Kind, ObjectRef, Resolved, check_class, place, resolve, secret_data};
-use busway_engine::{Backend, Ledger, LedgerError, Progress};
-use busway_model::{Claim, Refusal, Subject};
+use busway_api::{Binding, Family, Kind, ObjectRef, Resolved, check_class, place, resolve, secret_data};
+use busway_engine::{Backend, Ledger, LedgerError};
+use busway_model::{Claim, Progress, Refusal, Subject};
 
 use super::{folder::Folder, local_bus::LocalBus, registry::Registry};
 use crate::manifests::Problem;
@@ -132,13 +132,7 @@ impl Runner {
             report.again_in.into_iter().for_each(|delay| round.again_in(delay));
             progress = report.progress;
         }
-        let mut progress = progress.into_iter();
-        for resolved in &resolution.objects {
-            let progress = match &resolved.decision {
-                Decision::Claim(_) => progress.next().unwrap_or(Progress::Blocked(Refusal::not_ready())),
-                Decision::Release => Progress::Removed,
-                refused => Refusal::combine(refused.faults()).map_or(Progress::Queued, Progress::Blocked),
-            };
+        for (resolved, progress) in resolution.with_progress(progress) {
             self.take_progress(&family.root, resolved, progress, round).await?;
         }
         Ok(())
