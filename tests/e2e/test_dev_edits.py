@@ -8,7 +8,7 @@ from azure.servicebus.exceptions import (
 )
 
 from support import manifests
-from support.dev import client, order, rest, take
+from support.dev import client, order, rest, take, totals
 from support.process import eventually
 
 # Reaches every entity, and outlives them.
@@ -70,14 +70,16 @@ def test_a_message_whose_lock_expires_is_delivered_again(dev):
         assert [take(receiver, 1)[0].delivery_count for _ in range(2)] == [0, 1]
 
 
-def test_a_removed_queue_that_holds_a_message_stays(dev):
+def test_a_removed_queue_that_holds_a_message_stays_until_it_is_drained(dev):
     add_queue(dev, "refunds")
     dev.send("admin", "refunds", 5)
 
     (dev.manifests / "refunds.yaml").unlink()
     dev.wait_for_output("still holds messages")
 
-    assert dev.drain("admin", "refunds", expect=1) == [5]
+    with dev.receiver("admin", "refunds", receive_mode="receiveanddelete") as receiver:
+        assert totals(take(receiver, 1)) == [5]
+    wait_until_exists(dev, "refunds", False)
 
 
 def test_a_removed_queue_that_is_empty_goes(dev):

@@ -28,8 +28,8 @@ def run(*command, stdin=None, env=None, cwd=None, check=True, timeout=180):
     result = subprocess.run(
         words, input=stdin or "", env=environment(env), cwd=cwd, timeout=timeout, capture_output=True, text=True
     )
-    if check:
-        assert result.returncode == 0, f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}"
+    if check and result.returncode != 0:
+        raise AssertionError(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
     return result
 
 

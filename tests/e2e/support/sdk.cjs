@@ -33,7 +33,7 @@ async function receive(client, { entity, subscription, count, settle = "complete
     for (const message of messages) {
       const { body, deliveryCount, deadLetterReason } = message;
       seen.push({ total: body.total, deliveryCount, deadLetterReason });
-      if (options.receiveMode !== "receiveAndDelete") {
+      if (receiver.receiveMode === "peekLock") {
         await receiver[`${settle}Message`](message);
       }
     }
