@@ -144,3 +144,65 @@ fn unknown_fields(mapping: &Value, prefix: &str, known: &[&str]) -> Vec<Refusal>
     };
     unknown.map(refuse).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const QUEUE: &str =
+        "apiVersion: busway.dev/v1alpha1\nkind: Queue\nmetadata:\n  name: jobs\nspec:\n  busRef: {name: bus}\n";
+
+    fn read(bytes: impl Into<Vec<u8>>) -> (Vec<Object>, String) {
+        let Input { manifests, problems } = parse(&[Source { name: "in.yaml".to_owned(), content: Ok(bytes.into()) }]);
+        let objects: Vec<Object> = manifests.into_iter().map(|manifest| manifest.object).collect();
+        let faults = objects.iter().flat_map(|object| &object.faults).map(ToString::to_string);
+        let complaints = problems.iter().map(ToString::to_string).chain(faults).collect();
+        (objects, complaints)
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let json = serde_yaml::from_str::<Value>(QUEUE).unwrap();
+        let utf16 =
+            |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{QUEUE}").encode_utf16().flat_map(unit).collect::<Vec<u8>>();
+        let texts = [
+            QUEUE.replace('\n', "\r\n"),
+            format!("\u{feff}{QUEUE}"),
+            format!("\u{feff}# jobs\r\n---\r\n{QUEUE}"),
+            format!("---\n# nothing\n---\n{QUEUE}---\n...\n"),
+            format!("{QUEUE}  lockDuration:\n"),
+            format!("apiVersion: messaging.knative.dev/v1\nkind: Subscription\n---\n{QUEUE}"),
+            QUEUE.replace("busRef: {name: bus}", "<<: {busRef: {name: bus}}"),
+            QUEUE.replace("  name: jobs\n", "  name: jobs\n  creationTimestamp: null\n  labels:\n"),
+            serde_json::to_string_pretty(&json).unwrap().replace("  ", "\t"),
+            serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [json]}).to_string(),
+        ];
+        let clean = read(QUEUE);
+        assert_eq!((clean.0.len(), clean.1.as_str()), (1, ""));
+        for saved in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)])
+        {
+            assert_eq!(read(saved.clone()), clean, "{}", String::from_utf8_lossy(&saved));
+        }
+    }
+
+    #[test]
+    fn what_is_nearly_an_object_is_never_skipped_in_silence() {
+        for (text, complaint) in [
+            (QUEUE.replace("v1alpha1", "v1"), "use busway.dev/v1alpha1"),
+            (QUEUE.replace("busway.dev", "busway.io"), "use busway.dev/v1alpha1"),
+            (QUEUE.replace("apiVersion", "apiversion"), "has no apiVersion"),
+            (QUEUE.replace("Queue", "Queu"), "did you mean Queue?"),
+            (QUEUE.replace("spec:", "sepc:"), "did you mean spec?"),
+            (QUEUE.replace("  name: jobs", "  name: jobs\n  namepsace: a"), "did you mean namespace?"),
+            (QUEUE.replace("name: jobs", "labels: {}"), "has no metadata.name"),
+            (QUEUE.replace("name: jobs", "name: ../jobs"), "is not a Kubernetes name"),
+            (format!("{QUEUE}{QUEUE}"), "duplicate entry"),
+            (format!("{QUEUE}---\n{QUEUE}"), "declared in in.yaml already"),
+            (format!("{QUEUE}\tlockDuration: 5s"), "line 7"),
+            (format!("{QUEUE}  name: {}", "[".repeat(1000)), "not valid YAML"),
+        ] {
+            let (_, complaints) = read(text);
+            assert!(complaints.contains(complaint), "expected {complaint:?} in {complaints:?}");
+        }
+    }
+}

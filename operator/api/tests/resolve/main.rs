@@ -1,0 +1,9 @@
+//! Objects in, decisions out.
+
+mod classes;
+mod deletion;
+mod fields;
+mod generated;
+mod rivals;
+mod tiers;
+mod world;

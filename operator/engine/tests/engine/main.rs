@@ -1,0 +1,5 @@
+//! The planner by itself, and the reconciler on a real broker.
+
+mod claims;
+mod planning;
+mod reconciling;
