@@ -4,8 +4,7 @@ COPY . .
 # Naming the target keeps the static linking away from procedural macros, which must be shared libraries.
 RUN target=$(rustc --print host-tuple) \
     && RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --package busway --target "$target" \
-    && install -D "target/$target/release/busway" /rootfs/busway \
-    && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /rootfs/etc/ssl/certs/ca-certificates.crt
+    && install -D "target/$target/release/busway" /rootfs/busway
 
 # "--build-context build=DIR" skips the stage above and takes a prebuilt DIR/rootfs instead.
 FROM scratch

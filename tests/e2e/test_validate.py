@@ -68,5 +68,5 @@ def test_a_missing_reference_fails_unless_the_input_is_partial(validate):
 def test_a_missing_file_is_a_failure_and_a_wrong_flag_is_wrong_usage(busway, tmp_path):
     missing = run(busway, "validate", tmp_path / "absent.yaml", check=False)
     assert missing.returncode == 1
-    assert "absent.yaml" in missing.stdout
+    assert "absent.yaml" in missing.stderr
     assert run(busway, "validate", SHOP, "--no-such-flag", check=False).returncode == 2

@@ -39,9 +39,7 @@ def busway_archive(binary, folder):
     """The Dockerfile's final stage, around the debug binary in place of the static release one."""
     with TemporaryDirectory(dir=folder) as work:
         root = Path(work, "build/rootfs")
-        certificates = root / "etc/ssl/certs"
-        certificates.mkdir(parents=True)
-        shutil.copy("/etc/ssl/certs/ca-certificates.crt", certificates)
+        root.mkdir(parents=True)
         shutil.copy(binary, root / "busway")
         _copy_system_libraries([binary], root)
         name = f"{BUSWAY_REPOSITORY}:{TAG}"

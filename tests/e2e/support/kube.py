@@ -125,10 +125,21 @@ class Kube:
 
         eventually(reported)
 
+    @property
+    def audit_log(self):
+        return self.folder / "audit.jsonl"
+
     def operator_requests(self):
-        """What the operator has asked of the API server, from the audit log."""
-        log = self.folder / "audit.jsonl"
-        return read_json_lines(log) if log.exists() else []
+        return read_json_lines(self.audit_log)
+
+    def assert_operator_was_never_denied(self):
+        # Admission answers 403 too, in a namespace that is being deleted. This is the authorizer's verdict alone.
+        denied = {
+            f"{request['verb']} {request['requestURI']}"
+            for request in self.operator_requests()
+            if request.get("annotations", {}).get("authorization.k8s.io/decision") == "forbid"
+        }
+        assert not denied, "the chart's RBAC does not cover all that the operator asks"
 
     def describe(self):
         views = ["pods,persistentvolumeclaims,events", "servicebus"]
@@ -147,7 +158,7 @@ def cluster(script, kube):
     policy = kube.folder / "audit-policy.json"
     rules = [{"level": "Metadata", "users": [OPERATOR_USER], "omitStages": ["RequestReceived"]}]
     policy.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
-    flags = f"--audit-policy-file={policy} --audit-log-path={kube.folder}/audit.jsonl"
+    flags = f"--audit-policy-file={policy} --audit-log-path={kube.audit_log}"
     try:
         run(script, "up", kube.folder / "cluster", env={"API_FLAGS": flags}, timeout=300)
         kube.new_namespace(RELEASE_NAMESPACE)
@@ -156,13 +167,7 @@ def cluster(script, kube):
     finally:
         run(script, "down", kube.folder / "cluster")
 
-    # Admission answers 403 too, in a namespace that is being deleted. This is the authorizer's verdict alone.
-    denied = {
-        f"{request['verb']} {request['requestURI']}"
-        for request in kube.operator_requests()
-        if request.get("annotations", {}).get("authorization.k8s.io/decision") == "forbid"
-    }
-    assert not denied, "the chart's RBAC does not cover all that the operator asks"
+    kube.assert_operator_was_never_denied()
 
 
 def control_plane(folder):
