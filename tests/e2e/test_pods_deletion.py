@@ -4,6 +4,7 @@ import pytest
 
 from support import manifests, node
 from support.node import BROKER_POD, BROKER_WORKLOAD, app, received
+from support.process import eventually
 
 OBJECTS = [
     manifests.bus(),
@@ -66,3 +67,24 @@ def test_retain_keeps_the_broker_and_applying_again_takes_it_back(team):
 def test_deleting_the_kubernetes_namespace_finishes_although_a_message_is_left(team):
     team.delete(f"namespace/{team.namespace}")
     team.wait_gone(f"namespace/{team.namespace}")
+
+
+def test_a_namespace_whose_broker_never_got_a_volume_says_so_and_can_be_deleted(installed, namespace_name):
+    team = installed.new_namespace(namespace_name)
+    team.apply(*OBJECTS)
+    team.wait_reason("servicebusnamespace/bus", "Reconciling", "Waiting", "no volume", "pvc/busway-bus")
+    team.delete(*REFERENCES)
+    team.wait_gone(*REFERENCES, *BROKER_WORKLOAD)
+
+
+def test_a_deleted_workload_comes_back_with_new_credentials_and_its_messages(team):
+    authority = team.secret("worker")["ca.crt"]
+    team.delete("secret/busway-bus-admin", "service/busway-bus", "statefulset/busway-bus")
+    # The workload is not watched. Rather than wait for the resync, give the operator something to write.
+    team.provision(manifests.queue("other"))
+
+    def republished():
+        assert team.secret("worker")["ca.crt"] != authority
+
+    eventually(republished, timeout=120)
+    assert received(app(team, "worker", "receive")) == [7]

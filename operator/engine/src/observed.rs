@@ -13,8 +13,10 @@ use tokio::time::Instant;
 
 use crate::NamespaceState;
 
-/// For this long, what was read or written needs no second look. ARM can also show old values this long after a write.
-const TRUSTED_FOR: Duration = Duration::from_secs(10);
+/// How old a reading may be for a write to rest on it.
+const READ_IS_FRESH: Duration = Duration::from_secs(1);
+/// How long ARM may go on showing old values after a write.
+const WRITE_SETTLES: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct Observed {
@@ -26,9 +28,6 @@ pub struct Observed {
     pub(crate) removed: HashSet<Subject>,
     checked: HashMap<EntityId, Instant>,
     written: HashMap<EntityId, Instant>,
-    /// Parents that we made since the last listing, so that nothing unknown is in them.
-    new_topics: HashSet<Name>,
-    namespace_is_new: bool,
 }
 
 impl Observed {
@@ -40,8 +39,6 @@ impl Observed {
             removed: HashSet::new(),
             checked: HashMap::new(),
             written: HashMap::new(),
-            new_topics: HashSet::new(),
-            namespace_is_new: false,
         }
     }
 
@@ -82,20 +79,18 @@ impl Observed {
         self.entities.get(&EntityId::Queue(name.clone())).or_else(|| self.entities.get(&EntityId::Topic(name.clone())))
     }
 
-    /// Takes a listing in place of the last one. `namespace_is_new` says that we have only just made the namespace.
-    pub fn set_listing(&mut self, listing: Vec<ObservedEntity>, namespace_is_new: bool) {
+    /// Takes a listing in place of the last one.
+    pub fn set_listing(&mut self, listing: Vec<ObservedEntity>) {
         let now = Instant::now();
         let mut earlier = std::mem::take(&mut self.entities);
         self.entities = listing.into_iter().map(|found| (found.entity.id.clone(), found)).collect();
-        self.written.retain(|_, at| now - *at < TRUSTED_FOR);
+        self.written.retain(|_, at| now - *at < WRITE_SETTLES);
         for id in self.written.keys() {
             self.entities.remove(id);
             self.entities.extend(earlier.remove_entry(id));
         }
         self.checked = self.entities.keys().map(|id| (id.clone(), now)).collect();
         self.grants.clear();
-        self.new_topics.clear();
-        self.namespace_is_new = namespace_is_new;
     }
 
     pub(crate) fn set_entity(&mut self, id: &EntityId, found: Option<ObservedEntity>) {
@@ -106,10 +101,8 @@ impl Observed {
 
     /// Whether a write may rest on what is known of `id`. Listings grow old, and ARM's can skip entries.
     pub(crate) fn is_sure_of(&self, id: &EntityId) -> bool {
-        let parent_is_new =
-            self.namespace_is_new || (id.kind() == EntityKind::Subscription && self.new_topics.contains(id.path()));
-        self.checked.get(id).is_some_and(|at| at.elapsed() < TRUSTED_FOR)
-            || (parent_is_new && !self.entities.contains_key(id))
+        self.checked.get(id).is_some_and(|at| at.elapsed() < READ_IS_FRESH)
+            || self.written.get(id).is_some_and(|at| at.elapsed() < WRITE_SETTLES)
     }
 
     /// After a write whose fate is unknown.
@@ -119,8 +112,6 @@ impl Observed {
             Subject::Entity(id) => {
                 self.checked.remove(id);
                 self.written.remove(id);
-                self.new_topics.remove(id.path());
-                self.namespace_is_new = false;
             }
             Subject::Grant(id) => drop(self.grants.remove(id)),
         }
@@ -138,9 +129,6 @@ impl Observed {
             }
             Change::PutEntity(wanted) => {
                 let found = self.entities.remove(&wanted.id);
-                if found.is_none() && wanted.id.kind() == EntityKind::Topic {
-                    self.new_topics.insert(wanted.id.path().clone());
-                }
                 let counts = found.as_ref().map_or_else(Counts::default, |found| found.counts);
                 let (status, rules) = match found {
                     Some(ObservedEntity { entity, .. }) => (entity.settings.entity_status, entity.rules),

@@ -30,7 +30,6 @@ pub struct Reconciler {
     retries: Retries,
     is_listed: bool,
     namespace_in_doubt: bool,
-    namespace_was_absent: bool,
     unready_since: Option<Instant>,
 }
 
@@ -41,7 +40,6 @@ impl Default for Reconciler {
             retries: Retries::default(),
             is_listed: false,
             namespace_in_doubt: false,
-            namespace_was_absent: false,
             unready_since: None,
         }
     }
@@ -62,7 +60,6 @@ impl Reconciler {
         if !self.is_listed || self.namespace_in_doubt || self.observed.settings().is_none() {
             match backend.namespace().await? {
                 state @ (NamespaceState::Absent | NamespaceState::Foreign(_)) => {
-                    self.namespace_was_absent = state == NamespaceState::Absent;
                     self.observed = Observed::new(state);
                 }
                 state => self.observed.namespace = state,
@@ -77,7 +74,7 @@ impl Reconciler {
         self.unready_since = None;
         if !self.is_listed {
             let listing = backend.list(&settings).await?;
-            self.observed.set_listing(listing, std::mem::take(&mut self.namespace_was_absent));
+            self.observed.set_listing(listing);
             self.is_listed = true;
         }
         Ok(())

@@ -125,6 +125,6 @@ class AzureNamespace:
 
 
 class Operator(Daemon):
-    def __init__(self, busway, kube, settings):
+    def __init__(self, busway, kube, settings, name="operator"):
         env = {"KUBECONFIG": operator_kubeconfig(kube), "POD_NAME": "operator", "BUSWAY_RESYNC": "2s"}
-        super().__init__("operator", kube.folder, busway, "operator", env=env | settings)
+        super().__init__(name, kube.folder, busway, "operator", env=env | settings)

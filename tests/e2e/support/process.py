@@ -101,6 +101,9 @@ class Daemon:
 
     def terminate(self):
         self._process.terminate()
+        return self.wait()
+
+    def wait(self):
         return self._process.wait(timeout=30)
 
     @property

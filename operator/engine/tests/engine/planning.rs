@@ -12,10 +12,8 @@ use crate::claims::{STANDARD, entity, id, key_on, plain, provide, remove};
 fn namespace_with(entities: impl IntoIterator<Item = Entity>) -> Observed {
     let endpoint = Endpoint { host: "bus".to_owned(), ca_pem: String::new(), plaintext: false };
     let mut observed = Observed::new(NamespaceState::Ready { settings: STANDARD, endpoint, outdated: false });
-    observed.set_listing(
-        entities.into_iter().map(|entity| ObservedEntity { entity, counts: Counts::default() }).collect(),
-        false,
-    );
+    observed
+        .set_listing(entities.into_iter().map(|entity| ObservedEntity { entity, counts: Counts::default() }).collect());
     observed
 }
 
@@ -118,7 +116,7 @@ fn a_listing_that_lags_behind_our_write_is_not_drift() {
     let mut observed = namespace_with([plain("q")]);
     let wanted = entity("q", |settings| settings.max_delivery_count = 3);
     observed.record(&Change::PutEntity(Box::new(wanted.clone())));
-    observed.set_listing(vec![ObservedEntity { entity: plain("q"), counts: Counts::default() }], false);
+    observed.set_listing(vec![ObservedEntity { entity: plain("q"), counts: Counts::default() }]);
     assert_eq!(plan(&[provide(wanted, Standing::Bound)], &observed), [Next::Settled]);
 }
 
