@@ -18,7 +18,8 @@ pub(crate) fn conform(value: &mut Value, schema: &Value, path: &str, faults: &mu
                 .filter(|usable| !usable);
             return unusable.count() == 0;
         }
-        (Some("integer"), Value::Number(number)) if number.as_u64().is_some_and(|n| n <= i32::MAX as u64) => {
+        (Some("integer"), Value::Number(number)) if let Some(whole) = whole_number(number) => {
+            *number = whole.into();
             return true;
         }
         (Some("string"), found) => {
@@ -76,6 +77,12 @@ fn conform_fields(fields: &mut Map<String, Value>, schema: &Value, path: &str, f
         usable
     });
     complete
+}
+
+/// kubectl reads 2.0 as 2, and generated JSON has such numbers.
+fn whole_number(number: &serde_json::Number) -> Option<u32> {
+    let value = number.as_f64()?;
+    (value.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(&value)).then_some(value as u32)
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {

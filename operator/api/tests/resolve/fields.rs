@@ -12,6 +12,7 @@ fn a_misspelt_or_mistyped_field_is_named_with_its_fix() {
         ("lockDuration: soon", "spec.lockDuration \"soon\" is not a duration"),
         ("maxDeliveryCount: '3'", "use a whole number"),
         ("maxDeliveryCount: -1", "use a whole number"),
+        ("maxDeliveryCount: 1.5", "use a whole number"),
         ("requiresSession: yes", "use true or false"),
         ("deletionPolicy: Orphan", "use one of DeleteIfEmpty, Delete, Retain"),
         ("busRef: bus", "spec.busRef is \"bus\": use a mapping"),

@@ -8,7 +8,7 @@ fn each_setting_is_allowed_on_exactly_its_tiers() {
     for (fields, allowed) in [
         ("", "Basic Standard Premium"),
         ("requiresSession: false, enableExpress: false, defaultMessageTimeToLive: 14d", "Basic Standard Premium"),
-        ("maxSizeInMegabytes: 5120, lockDuration: PT300S", "Basic Standard Premium"),
+        ("maxSizeInMegabytes: 5120.0, lockDuration: PT300S", "Basic Standard Premium"),
         ("requiresSession: true", "Standard Premium"),
         ("requiresDuplicateDetection: true", "Standard Premium"),
         ("duplicateDetectionHistoryTimeWindow: 20s", "Standard Premium"),

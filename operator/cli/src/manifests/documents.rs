@@ -67,10 +67,10 @@ impl Input {
             return Err("it is not UTF-8 text: save it as UTF-8".to_owned());
         }
         for (index, document) in serde_yaml::Deserializer::from_str(&text).enumerate() {
-            let not_yaml = |error: &dyn std::fmt::Display| format!("it is not valid YAML: {error}");
-            let mut yaml = serde_yaml::Value::deserialize(document).map_err(|error| not_yaml(&error))?;
-            yaml.apply_merge().map_err(|error| not_yaml(&error))?;
-            let document = serde_json::to_value(yaml).map_err(|error| not_yaml(&error))?;
+            let mut yaml = serde_yaml::Value::deserialize(document).map_err(|error| not_yaml(&text, &error))?;
+            yaml.apply_merge().map_err(|error| not_yaml(&text, &error))?;
+            let document =
+                serde_json::to_value(yaml).map_err(|error| format!("it cannot be read as objects: {error}"))?;
             self.add_document(file, index + 1, document);
         }
         Ok(())
@@ -87,6 +87,20 @@ impl Input {
             Err(message) => self.problems.push(Problem::in_file(file, format!("document {number}: {message}"))),
         }
     }
+}
+
+/// Names what cannot be seen in an editor. The line itself is not shown, as it may be part of a Secret.
+fn not_yaml(text: &str, error: &serde_yaml::Error) -> String {
+    let at = error.location().map_or(0, |location| location.line());
+    let hint = (1..).zip(text.lines()).take(at).skip(at.saturating_sub(2)).find_map(|(number, line)| match line {
+        _ if line.trim_start_matches(' ').starts_with('\t') => {
+            Some(format!(": indent line {number} with spaces, not tabs"))
+        }
+        _ if line.contains('\u{a0}') => Some(format!(": replace the no-break space in line {number} with a plain one")),
+        _ if line.starts_with("```") => Some(format!(": remove the Markdown fence in line {number}")),
+        _ => None,
+    });
+    format!("it is not valid YAML: {error}{}", hint.unwrap_or_default())
 }
 
 /// `None` for an object of another API group, and for data that is no object at all.
@@ -198,7 +212,9 @@ mod tests {
             (QUEUE.replace("name: jobs", "name: ../jobs"), "is not a Kubernetes name"),
             (format!("{QUEUE}{QUEUE}"), "duplicate entry"),
             (format!("{QUEUE}---\n{QUEUE}"), "declared in in.yaml already"),
-            (format!("{QUEUE}\tlockDuration: 5s"), "line 7"),
+            (format!("{QUEUE}\tlockDuration: 5s"), "indent line 7 with spaces"),
+            (QUEUE.replace("kind: ", "kind:\u{a0}"), "no-break space in line 2"),
+            (format!("```yaml\n{QUEUE}```"), "Markdown fence in line 1"),
             (format!("{QUEUE}  name: {}", "[".repeat(1000)), "not valid YAML"),
         ] {
             let (_, complaints) = read(text);
