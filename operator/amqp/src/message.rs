@@ -1,5 +1,7 @@
 //! The sections of a message, found without copying or decoding the body.
 
+use std::ops::Range;
+
 use crate::{DecodeError, Item, Items};
 
 /// The descriptors of message sections.
@@ -52,25 +54,32 @@ impl<'a> Sections<'a> {
     /// Finds the sections. This is enough for a message that has been through [`Sections::parse`] before.
     pub fn scan(message: &'a [u8]) -> Result<Self, DecodeError> {
         let mut sections = Self::default();
-        let mut rest = message;
+        let (mut rest, mut body) = (message, None::<Range<usize>>);
         while !rest.is_empty() {
-            let from_here = rest;
+            let start = message.len() - rest.len();
             let item = Item::read(&mut rest)?;
             let slot = match kind(&item)? {
+                // Azure's Python SDK puts these last.
+                section::DELIVERY_ANNOTATIONS if body.is_none() || rest.is_empty() => {
+                    &mut sections.delivery_annotations
+                }
+                ..section::DATA if body.is_some() => {
+                    return Err(DecodeError("a message has properties after its body"));
+                }
                 section::HEADER => &mut sections.header,
-                section::DELIVERY_ANNOTATIONS => &mut sections.delivery_annotations,
                 section::MESSAGE_ANNOTATIONS => &mut sections.annotations,
                 section::PROPERTIES => &mut sections.properties,
                 section::APPLICATION_PROPERTIES => &mut sections.application_properties,
                 _ => {
-                    sections.body = from_here;
-                    break;
+                    body = Some(body.map_or(start, |body| body.start)..message.len() - rest.len());
+                    continue;
                 }
             };
             if !std::mem::replace(slot, item).is_null() {
                 return Err(DecodeError("a message repeats a section"));
             }
         }
+        sections.body = &message[body.unwrap_or(message.len()..message.len())];
         Ok(sections)
     }
 
@@ -86,7 +95,6 @@ impl<'a> Sections<'a> {
         for item in Items::new(sections.body) {
             let item = item?;
             match kind(&item)? {
-                ..section::DATA => return Err(DecodeError("a message has properties after its body")),
                 section::DATA if item.binary().is_none() && !item.is_null() => {
                     return Err(DecodeError("a data section is not binary"));
                 }
@@ -103,6 +111,14 @@ impl<'a> Sections<'a> {
     /// The content of each data section.
     pub fn data(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.body_sections(section::DATA).filter_map(|item| item.binary())
+    }
+
+    /// Whether [`Sections::data`] gives all of the body.
+    pub fn has_only_data(&self) -> bool {
+        Items::new(self.body).flatten().all(|item| match kind(&item) {
+            Ok(section::DATA) => item.binary().is_some(),
+            kind => kind == Ok(section::FOOTER),
+        })
     }
 
     /// The amqp-value section, or null.

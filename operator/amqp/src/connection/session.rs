@@ -9,8 +9,8 @@ use crate::{Encoder, Error, Item, Outcome, Role, Value};
 /// Link credit and the socket hold a sender back, so the session's window need not.
 const INCOMING_WINDOW: u32 = 1 << 20;
 const OUTGOING_WINDOW: u32 = i32::MAX as u32;
-/// How many frames may wait for a peer that keeps its window shut.
-const MAX_HELD_FRAMES: usize = 1 << 18;
+/// How many bytes of link frames may wait behind a transfer, for a peer that keeps its window shut.
+const MAX_HELD_BYTES: usize = 256 << 10;
 
 pub(super) struct Session {
     pub channel: u16,
@@ -26,6 +26,7 @@ pub(super) struct Session {
     /// A transfer that the peer's window has no room for, and the link frames that must not overtake it.
     held: VecDeque<HeldFrame>,
     held_transfers: u32,
+    held_link_bytes: usize,
 }
 
 struct HeldFrame {
@@ -50,6 +51,7 @@ impl Session {
     pub fn write(&mut self, output: &mut Vec<u8>, code: u8, fields: impl FnOnce(&mut Encoder<'_>)) {
         let start = frame::write(output, self.channel, code, fields);
         if !self.held.is_empty() {
+            self.held_link_bytes += output.len() - start;
             self.held.push_back(HeldFrame { is_transfer: false, bytes: output.split_off(start) });
         }
     }
@@ -68,8 +70,12 @@ impl Session {
     fn release_held(&mut self, output: &mut Vec<u8>) {
         while let Some(frame) = self.held.pop_front_if(|frame| !frame.is_transfer || self.peer_window > 0) {
             output.extend_from_slice(&frame.bytes);
-            self.peer_window -= u32::from(frame.is_transfer);
-            self.held_transfers -= u32::from(frame.is_transfer);
+            if frame.is_transfer {
+                self.peer_window -= 1;
+                self.held_transfers -= 1;
+            } else {
+                self.held_link_bytes -= frame.bytes.len();
+            }
         }
     }
 
@@ -103,8 +109,8 @@ impl Session {
 
 pub(super) fn session_on(sessions: &mut BTreeMap<u16, Session>, channel: u16) -> Result<&mut Session, Error> {
     let session = sessions.get_mut(&channel).ok_or_else(|| illegal("A frame names a session that is not there."))?;
-    if session.held.len() - session.held_transfers as usize > MAX_HELD_FRAMES {
-        return Err(over_limit(MAX_HELD_FRAMES, "frames waiting for a session's window"));
+    if session.held_link_bytes > MAX_HELD_BYTES {
+        return Err(over_limit(MAX_HELD_BYTES, "bytes of frames waiting for a session's window"));
     }
     Ok(session)
 }
@@ -134,6 +140,7 @@ impl Connection {
             unsettled: BTreeMap::new(),
             held: VecDeque::new(),
             held_transfers: 0,
+            held_link_bytes: 0,
         };
         if self.sessions.insert(channel, session).is_some() {
             return Err(illegal("A session begins on a channel that is in use."));

@@ -1,4 +1,4 @@
-use busway_amqp::{Encoder, Item, MAX_DEPTH, MAX_VALUES, Sections, Value, property};
+use busway_amqp::{Encoder, Item, MAX_DEPTH, MAX_VALUES, Sections, Value, property, section};
 use fe2o3_amqp_types::messaging::{
     ApplicationProperties, Header, Message, Properties, message::__private::Serializable,
 };
@@ -138,4 +138,15 @@ fn sections_are_found_in_place() {
 fn symbolic_descriptors_stand_for_their_codes() {
     let section = Value::Described(Box::new(Value::Symbol("amqp:amqp-value:*".into())), Box::new("body".into()));
     assert_eq!(Sections::parse(&encode(&section)).unwrap().value().text(), Some("body"));
+}
+
+#[test]
+fn only_delivery_annotations_may_follow_the_body() {
+    let empty_map = |kind| vec![0x00, 0x53, kind, 0xc1, 1, 0];
+    let body = [&b"\x00\x53\x75\xa0\x01x"[..], &empty_map(section::FOOTER)].concat();
+    let annotations = empty_map(section::DELIVERY_ANNOTATIONS);
+    assert_eq!(Sections::parse(&[&body[..], &annotations].concat()).unwrap().body, body);
+    for tail in [empty_map(section::APPLICATION_PROPERTIES), [&annotations[..], &body].concat()] {
+        assert!(Sections::parse(&[&body[..], &tail].concat()).is_err());
+    }
 }

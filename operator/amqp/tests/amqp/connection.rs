@@ -180,6 +180,17 @@ fn going_past_a_limit_closes_the_connection() {
     }
 }
 
+#[test]
+fn answers_cannot_pile_up_behind_a_shut_window() {
+    let (mut server, link) = Server::linked(1, true);
+    server.feed(&flow(0, 1, 1, false));
+    server.0.send(link, [0; 16], false, [&[0; 600], b""]);
+    let long_attach = frame(0, 0x12, &[], |out| _ = out.string(&"n".repeat(50_000)).uint(1).boolean(true));
+    let detach = frame(0, 0x16, &[], |out| _ = out.uint(1));
+    server.feed(&[long_attach, detach].concat().repeat(10));
+    assert_eq!(server.failure(), Some(condition::RESOURCE_LIMIT_EXCEEDED));
+}
+
 fn any_frame() -> impl Strategy<Value = Vec<u8>> {
     let valid = prop_oneof![
         1 => (0..2u32, any::<bool>()).prop_map(|(handle, receives)| attach(handle, receives)),
