@@ -8,6 +8,7 @@ use tokio::{
     task::{JoinHandle, JoinSet},
 };
 
+use crate::admission::Admission;
 use crate::listener::{self, Services};
 use crate::namespace::Namespace;
 use crate::shared::{Committer, Shared};
@@ -49,11 +50,13 @@ impl Broker {
         let tls = config.tls.as_ref().map(TlsIdentity::acceptor).transpose()?;
         let (addresses, listeners): (Vec<_>, Vec<_>) =
             config.listen.iter().map(|address| listener::bind(*address)).collect::<Result<_, _>>()?;
+        let admission = Admission::within_file_limit();
         let (shared, committer) = open(config.data_dir).await?;
 
         let (stop, stopped) = watch::channel(());
         let admin = admin::router(shared.clone(), config.admin_token);
-        let services = Arc::new(Services { shared: shared.clone(), admin, tls, plaintext: config.plaintext });
+        let services =
+            Arc::new(Services { shared: shared.clone(), admission, admin, tls, plaintext: config.plaintext });
         let mut tasks = JoinSet::new();
         for socket in listeners {
             tasks.spawn(listener::serve(socket, services.clone(), stopped.clone()));

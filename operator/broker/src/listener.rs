@@ -16,11 +16,14 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use crate::admission::{Admission, Place};
 use crate::{Error, client, shared::Shared};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long connections get to say goodbye.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(2);
+/// After a connection that cannot be served, so that the log is not flooded.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 const TLS: u8 = 0x16;
 const AMQP: u8 = b'A';
 /// The protocol header by which AMQP asks for TLS.
@@ -30,6 +33,7 @@ const HTTP_NEEDS_TLS: &[u8] = b"HTTP/1.1 403 Forbidden\r\nconnection: close\r\nc
 
 pub struct Services {
     pub shared: Arc<Shared>,
+    pub admission: Arc<Admission>,
     pub admin: axum::Router,
     pub tls: Option<TlsAcceptor>,
     pub plaintext: bool,
@@ -66,16 +70,16 @@ pub async fn serve(listener: TcpListener, services: Arc<Services>, mut stopped: 
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((stream, peer)) => {
-                    let (services, stopped) = (services.clone(), stopped.clone());
-                    connections.spawn(async move {
-                        if let Err(error) = connect(stream, &services, stopped).await {
-                            tracing::debug!(%peer, %error, "a connection ended");
-                        }
-                    });
+                    if let Some(place) = services.admission.admit().await {
+                        connections.spawn(host(stream, peer, place, services.clone(), stopped.clone()));
+                    } else {
+                        tracing::warn!(%peer, "too many connections: close some, or raise the limit on open files");
+                        tokio::time::sleep(ACCEPT_PAUSE).await;
+                    }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(200)).await;
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
                 }
             },
             Some(_) = connections.join_next() => {}
@@ -87,7 +91,28 @@ pub async fn serve(listener: TcpListener, services: Arc<Services>, mut stopped: 
     connections.shutdown().await;
 }
 
-async fn connect(mut stream: TcpStream, services: &Services, stopped: watch::Receiver<()>) -> io::Result<()> {
+async fn host(
+    stream: TcpStream,
+    peer: SocketAddr,
+    place: Place,
+    services: Arc<Services>,
+    stopped: watch::Receiver<()>,
+) {
+    let ended = tokio::select! {
+        ended = connect(stream, &place, &services, stopped) => ended,
+        () = place.evicted() => Err(io::Error::other("it has no token, and another connection needs its place")),
+    };
+    if let Err(error) = ended {
+        tracing::debug!(%peer, %error, "a connection ended");
+    }
+}
+
+async fn connect(
+    mut stream: TcpStream,
+    place: &Place,
+    services: &Services,
+    stopped: watch::Receiver<()>,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     // Some SDKs send nothing while the application is busy, so dead peers are found by TCP and not by an idle timeout.
     SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
@@ -103,10 +128,10 @@ async fn connect(mut stream: TcpStream, services: &Services, stopped: watch::Rec
                 io::Result::Ok((first, stream))
             };
             let (first, stream) = timeout(HANDSHAKE_TIMEOUT, Box::pin(handshake)).await??;
-            speak(first.unwrap_or_default(), Box::new(stream), services, stopped).await
+            speak(first.unwrap_or_default(), Box::new(stream), place, services, stopped).await
         }
         (TLS, None) => Err(io::Error::other("the peer wants TLS, but the broker has no certificate")),
-        (first, _) if services.plaintext => speak(first, stream, services, stopped).await,
+        (first, _) if services.plaintext => speak(first, stream, place, services, stopped).await,
         (first, _) => {
             stream.write_all(if first == AMQP { AMQP_NEEDS_TLS } else { HTTP_NEEDS_TLS }).await?;
             client::linger(stream).await;
@@ -115,12 +140,18 @@ async fn connect(mut stream: TcpStream, services: &Services, stopped: watch::Rec
     }
 }
 
-async fn speak<S>(first: u8, stream: S, services: &Services, mut stopped: watch::Receiver<()>) -> io::Result<()>
+async fn speak<S>(
+    first: u8,
+    stream: S,
+    place: &Place,
+    services: &Services,
+    mut stopped: watch::Receiver<()>,
+) -> io::Result<()>
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     if first == AMQP {
-        return client::serve(stream, &services.shared, stopped).await;
+        return client::serve(stream, place, &services.shared, stopped).await;
     }
     let mut connection = Box::pin(
         hyper::server::conn::http1::Builder::new()

@@ -11,6 +11,7 @@ use crate::fault;
 use crate::message::Edits;
 use crate::namespace::{LockToken, Namespace, Settlement};
 
+const MAX_LOCK_TOKENS: usize = 1_000;
 const MAX_PEEKED_MESSAGES: i64 = 250;
 /// A peek takes no further message once it has this much.
 const MAX_PEEKED_BYTES: usize = 256 << 10;
@@ -61,6 +62,9 @@ fn held_locks(namespace: &Namespace, link: &Link, body: &Map) -> Result<Vec<Lock
     let malformed = || missing("lock-tokens", "an array of UUIDs");
     let node = namespace.node(link.node)?;
     let tokens = lookup(body, "lock-tokens").and_then(Value::elements).ok_or_else(malformed)?;
+    if tokens.len() > MAX_LOCK_TOKENS {
+        return Err(fault::argument(format!("The request has too many lock tokens: send at most {MAX_LOCK_TOKENS}.")));
+    }
     let tokens = tokens.iter().map(|token| {
         let Value::Uuid(bytes) = token else { return Err(malformed()) };
         let token = Uuid::from_bytes(*bytes).into();

@@ -20,6 +20,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
+use crate::admission::Place;
 use crate::shared::{Shared, now};
 use outbox::Outbox;
 use peer::Peer;
@@ -46,7 +47,7 @@ impl Drop for Attached<'_> {
     }
 }
 
-pub async fn serve<S>(stream: S, shared: &Shared, mut stopped: watch::Receiver<()>) -> io::Result<()>
+pub async fn serve<S>(stream: S, place: &Place, shared: &Shared, mut stopped: watch::Receiver<()>) -> io::Result<()>
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
@@ -59,7 +60,7 @@ where
     let mut outbox = Outbox::default();
     // The disk is behind: nothing is read until this batch is synced.
     let mut paused_until = 0;
-    let mut has_work = true;
+    let (mut has_work, mut is_stranger) = (true, true);
     let timer = sleep_until(Instant::now());
     let (woken, revised, stopping) = (wake.notified(), changed(revision.clone()), stopped.changed());
     tokio::pin!(timer, woken, revised, stopping);
@@ -73,6 +74,10 @@ where
                 namespace.journal.is_behind()
             });
             outbox.push(ticket, peer.amqp.take_output());
+            if is_stranger && !peer.tokens.is_empty() {
+                is_stranger = false;
+                place.keep();
+            }
             paused_until = if is_behind { ticket } else { 0 };
             if peer.next_deadline() < timer_due {
                 let pause = peer.next_deadline().saturating_sub(now()).clamp(1, LONGEST_SLEEP);
@@ -84,13 +89,18 @@ where
         let synced_now = *synced.borrow_and_update();
         outbox.release(synced_now);
         let is_paused = paused_until > synced_now;
+        let wants_input = !is_paused && outbox.len() < peer.backlog_limit();
+        if wants_input && peer.has_input_left {
+            has_work = true;
+            continue;
+        }
         input.reserve(read_size);
         tokio::select! {
             written = outbox.write_to(&mut writer), if outbox.can_write() => {
                 written?;
                 has_work = peer.is_throttled && outbox.len() < DELIVERY_BACKLOG / 2;
             }
-            read = reader.read_buf(&mut input), if !is_paused && outbox.len() < peer.backlog_limit() => {
+            read = reader.read_buf(&mut input), if wants_input => {
                 match read? {
                     0 => return Ok(()),
                     length => read_size = (length * 2).clamp(SMALLEST_READ, LARGEST_READ),

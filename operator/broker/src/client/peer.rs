@@ -11,6 +11,7 @@ use super::tokens::Tokens;
 use crate::fault;
 use crate::message::Message;
 use crate::namespace::Namespace;
+use crate::store::BEHIND_BYTES;
 
 const WITHOUT_TOKEN: Limits = Limits { sessions: 16, links: 16, unfinished_bytes: 64 << 10 };
 const WITH_TOKEN: Limits = Limits { sessions: MAX_SESSIONS, links: 10_000, unfinished_bytes: 256 << 20 };
@@ -23,6 +24,8 @@ pub struct Peer {
     pub amqp: Connection,
     /// Whether a receiver went without messages because the connection has too much to send.
     pub is_throttled: bool,
+    /// Whether the last turn stopped early, because it had given the disk enough to do.
+    pub has_input_left: bool,
     pub(super) links: BTreeMap<LinkId, Link>,
     pub(super) tokens: Tokens,
     pub(super) wake: Arc<Notify>,
@@ -41,6 +44,7 @@ impl Peer {
         Self {
             amqp: Connection::new("busway", &["MSSBCBS", "ANONYMOUS"], WITHOUT_TOKEN),
             is_throttled: false,
+            has_input_left: false,
             links: BTreeMap::new(),
             tokens: Tokens::default(),
             wake,
@@ -52,7 +56,7 @@ impl Peer {
         }
     }
 
-    /// Handles all the input and whatever else is due, and delivers about `room` bytes of messages at most.
+    /// Handles the input and whatever else is due, and delivers about `room` bytes of messages at most.
     pub fn turn(&mut self, namespace: &mut Namespace, input: &mut BytesMut, room: usize) {
         let now = namespace.now;
         if self.revision != namespace.revision || self.tokens.next_expiry() <= now {
@@ -61,13 +65,19 @@ impl Peer {
             self.recheck_links(namespace);
             self.adjust_limits(now);
         }
-        while let Some(event) = self.amqp.next_event(input) {
+        // A few bytes of input can mean many writes: a topic multiplies a message, and a range settles many.
+        let enough = namespace.journal.open_bytes() + BEHIND_BYTES;
+        self.has_input_left = false;
+        while !self.has_input_left
+            && let Some(event) = self.amqp.next_event(input)
+        {
             match event {
                 Event::Attach(id, attach) => self.attach(namespace, id, &attach),
                 Event::Detach(id) => self.close_link(namespace, id),
                 Event::Message(incoming) => self.on_message(namespace, &incoming),
                 Event::Outcome(delivery, tag, outcome) => self.on_outcome(namespace, delivery, tag, outcome),
             }
+            self.has_input_left = namespace.journal.open_bytes() > enough;
         }
         if self.token_deadline.is_some_and(|deadline| deadline <= now) {
             self.amqp.close(Some(fault::unauthorized("The connection has had no valid token for 20 seconds.")));

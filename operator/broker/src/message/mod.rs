@@ -2,6 +2,8 @@
 
 mod edits;
 mod render;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use busway_amqp::{Error, Sections, property};
@@ -16,9 +18,14 @@ const SCHEDULED_ENQUEUE_TIME: &str = "x-opt-scheduled-enqueue-time";
 const PARTITION_KEY: &str = "x-opt-partition-key";
 const VIA_PARTITION_KEY: &str = "x-opt-via-partition-key";
 const BATCH_FORMAT: u32 = 0x8001_3700;
+const MAX_BATCH_MESSAGES: usize = 100_000;
 /// Service Bus's limit on everything but the body.
 pub const MAX_PROPERTY_BYTES: usize = 64 * 1024;
 const MAX_ID_LENGTH: usize = 128;
+/// The end of the year 9999. SDKs cannot show a later time.
+pub const LAST_TIMESTAMP: i64 = 253_402_300_799_999;
+/// An SDK may read its clock once for each end of a time to live. In milliseconds.
+const CLOCK_SLACK: i64 = 1_000;
 
 /// A message from a sender that has passed its checks.
 pub struct Message<'a> {
@@ -31,14 +38,27 @@ impl<'a> Message<'a> {
     pub fn unpack(format: u32, payload: &'a [u8], now: i64) -> Result<Vec<Self>, Error> {
         match format {
             0 => Ok(vec![Self::check(payload, now)?]),
-            BATCH_FORMAT => Sections::parse(payload)?.data().map(|message| Self::check(message, now)).collect(),
+            BATCH_FORMAT => Self::unpack_batch(&Sections::parse(payload)?, now),
             _ => Err(fault::not_implemented(&format!("message format {format:#x}"))),
         }
     }
 
+    fn unpack_batch(batch: &Sections<'a>, now: i64) -> Result<Vec<Self>, Error> {
+        if !batch.has_only_data() {
+            return Err(fault::argument("A part of the batch is not a message: put each message in a data section."));
+        }
+        if batch.data().nth(MAX_BATCH_MESSAGES).is_some() {
+            return Err(fault::over_quota(format!(
+                "A batch may have {MAX_BATCH_MESSAGES} messages: send smaller batches."
+            )));
+        }
+        batch.data().map(|message| Self::check(message, now)).collect()
+    }
+
     fn check(bytes: &'a [u8], now: i64) -> Result<Self, Error> {
         let sections = Sections::parse(bytes)?;
-        let property_bytes = bytes.len() - sections.body.len();
+        let message = Self { bytes, sections };
+        let property_bytes = message.property_bytes();
         if property_bytes > MAX_PROPERTY_BYTES {
             return Err(fault::too_large("the message's properties", property_bytes, MAX_PROPERTY_BYTES));
         }
@@ -53,7 +73,12 @@ impl<'a> Message<'a> {
                 )));
             }
         }
-        Ok(Self { bytes, sections })
+        Ok(message)
+    }
+
+    /// The size of everything but the body.
+    pub fn property_bytes(&self) -> usize {
+        self.bytes.len() - self.sections.body.len()
     }
 
     /// The sender's time to live, in milliseconds.
@@ -65,6 +90,7 @@ impl<'a> Message<'a> {
         // The header holds 49 days at most. SDKs give a longer time as the gap between two properties.
         let time = |position| self.sections.property(position).timestamp();
         let gap = time(property::ABSOLUTE_EXPIRY_TIME)?.saturating_sub(time(property::CREATION_TIME)?);
-        Some(gap.max(in_header.into()))
+        // A gap no longer than the header's only repeats it, as when a message that never expires is sent on.
+        Some(gap).filter(|gap| *gap > i64::from(in_header) + CLOCK_SLACK)
     }
 }

@@ -1,8 +1,9 @@
 //! A stored message as a receiver gets it.
 
-use busway_amqp::{Encoder, Sections, Value, property, section};
+use busway_amqp::{Encoder, Item, Sections, Value, property, section};
 
 use super::edits::write_properties;
+use super::{LAST_TIMESTAMP, PARTITION_KEY, SCHEDULED_ENQUEUE_TIME, VIA_PARTITION_KEY};
 
 const SEQUENCE_NUMBER: &str = "x-opt-sequence-number";
 const ENQUEUED_TIME: &str = "x-opt-enqueued-time";
@@ -35,16 +36,34 @@ pub fn generated_id(seed: u64, enqueued_at: i64) -> String {
     format!("{seed:016x}{enqueued_at:016x}")
 }
 
+/// Passes on a sender's annotation. One that SDKs read goes out with the type that they expect, or not at all.
+fn write_annotation(out: &mut Encoder<'_>, name: Item<'_>, value: Item<'_>) {
+    let typed = match name.text().unwrap_or_default() {
+        SCHEDULED_ENQUEUE_TIME => value.timestamp().map(Value::Timestamp),
+        // The Python SDK turns these into bytes when it sends a received message on.
+        PARTITION_KEY | VIA_PARTITION_KEY => {
+            value.text().or_else(|| str::from_utf8(value.binary()?).ok()).map(Value::from)
+        }
+        name if RESERVED.contains(&name) => None,
+        _ => {
+            out.item(name).item(value);
+            return;
+        }
+    };
+    if let Some(value) = typed {
+        out.item(name).value(&value);
+    }
+}
+
 /// Appends everything that comes before the body. The types matter: some SDKs crash on others.
 pub fn render(head: &mut Vec<u8>, sections: &Sections<'_>, stamps: &Stamps) {
     let out = &mut Encoder::new(head);
+    // Without a time to live, the Go and Java SDKs would say that the message expired as it arrived.
+    let expiry = stamps.expires_at.unwrap_or(LAST_TIMESTAMP);
     let [_durable, priority] = sections.header.fields().unwrap_or_default();
     out.described(section::HEADER).list(|out| {
         out.boolean(true).value(&Value::Ubyte(priority.unsigned().map_or(DEFAULT_PRIORITY, |priority| priority as u8)));
-        match stamps.expires_at {
-            Some(expiry) => out.uint((expiry - stamps.enqueued_at).try_into().unwrap_or(u32::MAX)),
-            None => out.null(),
-        };
+        out.uint((expiry - stamps.enqueued_at).try_into().unwrap_or(u32::MAX));
         out.boolean(false).uint(stamps.failed_deliveries);
     });
     out.described(section::MESSAGE_ANNOTATIONS).map(|out| {
@@ -55,13 +74,11 @@ pub fn render(head: &mut Vec<u8>, sections: &Sections<'_>, stamps: &Stamps) {
             out.symbol(LOCKED_UNTIL).value(&Value::Timestamp(time));
         }
         for (name, value) in sections.annotations.map().unwrap_or_default().pairs() {
-            if name.text().is_none_or(|name| !RESERVED.contains(&name)) {
-                out.item(name).item(value);
-            }
+            write_annotation(out, name, value);
         }
     });
-    let mut edits = vec![(property::ABSOLUTE_EXPIRY_TIME, stamps.expires_at.map_or(Value::Null, Value::Timestamp))];
-    if stamps.expires_at.is_some() {
+    let mut edits = vec![(property::ABSOLUTE_EXPIRY_TIME, Value::Timestamp(expiry))];
+    if stamps.expires_at.is_some() || sections.property(property::CREATION_TIME).is_null() {
         // SDKs take the gap between this and the expiry for the time to live.
         edits.push((property::CREATION_TIME, Value::Timestamp(stamps.enqueued_at)));
     }

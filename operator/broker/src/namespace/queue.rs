@@ -78,6 +78,10 @@ impl Queue {
         journal.put(Table::Totals.key(self.id), encode_numbers(totals));
     }
 
+    pub fn next_sequence(&self) -> u64 {
+        self.next_sequence
+    }
+
     /// The caller must save the totals, as [`Self::insert`] does.
     pub fn take_sequence(&mut self) -> u64 {
         self.next_sequence += 1;

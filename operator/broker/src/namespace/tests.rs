@@ -179,6 +179,29 @@ fn a_full_entity_refuses_messages_until_one_leaves() {
 }
 
 #[test]
+fn empty_messages_fill_an_entity_too() {
+    let mut fixture = Fixture::new();
+    let id = fixture.put(queue(), |_| {});
+    fixture.namespace.nodes.get_mut(&id).unwrap().entity.settings.max_size_in_megabytes = 1;
+    let mut send = || fixture.namespace.publish(id, &Message::unpack(0, b"", 0)?);
+    assert_eq!((0..20_000).filter(|_| send().is_ok()).count(), 16_384);
+}
+
+#[test]
+fn a_batch_with_too_many_copies_is_refused_whole() {
+    let mut fixture = Fixture::new();
+    let id = fixture.put(topic(), |_| {});
+    let subscriptions: Vec<_> =
+        (0..200).map(|number| fixture.put(subscription(&format!("s{number}")), |_| {})).collect();
+    let batch: Vec<_> = (0..3_000).flat_map(|_| Message::unpack(0, b"", 0).unwrap()).collect();
+    let refusal = fixture.namespace.publish(id, &batch).unwrap_err();
+    assert!(refusal.description.contains("send smaller batches"), "{refusal}");
+    fixture.namespace.publish(id, &batch[..10]).unwrap();
+    assert!(subscriptions.iter().all(|id| fixture.counts(*id) == (10, 0)));
+    assert_eq!(fixture.namespace.nodes[&id].queues[0].next_sequence(), 11);
+}
+
+#[test]
 fn a_newer_format_is_refused() {
     let store = Arc::new(MemoryStore::default());
     store.records.lock().insert(Key::FORMAT, encode_numbers([FORMAT + 1]));

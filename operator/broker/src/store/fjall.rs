@@ -11,6 +11,8 @@ const CACHE_BYTES: u64 = 8 << 20;
 const MEMTABLE_BYTES: u64 = 16 << 20;
 /// fjall's first worker only flushes, and spins while no other is free to compact. With two, that is most of the time.
 const WORKERS: usize = 3;
+/// How many of its tables the store keeps open.
+pub const OPEN_FILES: usize = 128;
 
 /// All tables share one keyspace: with several, a quiet one would keep old journals, and slow the next start.
 pub struct FjallStore {
@@ -36,7 +38,8 @@ impl FjallStore {
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(&folder).map_err(OpenError::other)?;
 
-        let database = match Database::builder(&folder).cache_size(CACHE_BYTES).worker_threads(WORKERS).open() {
+        let builder = Database::builder(&folder).cache_size(CACHE_BYTES).worker_threads(WORKERS);
+        let database = match builder.max_cached_files(Some(OPEN_FILES)).open() {
             Err(fjall::Error::Locked) => return Err(OpenError::InUse),
             opened => opened.map_err(StoreError::from)?,
         };

@@ -10,7 +10,7 @@ use super::{Batch, FORMAT, Key, OpenError, Store, StoreError, decode_numbers, en
 pub type Ticket = u64;
 
 /// With this much waiting to be committed, connections stop reading until the disk has caught up.
-const BEHIND_BYTES: usize = 8 << 20;
+pub const BEHIND_BYTES: usize = 8 << 20;
 
 pub struct Journal {
     store: Arc<dyn Store>,
@@ -84,6 +84,10 @@ impl Journal {
 
     pub fn has_open_writes(&self) -> bool {
         !self.open.is_empty()
+    }
+
+    pub fn open_bytes(&self) -> usize {
+        self.open_bytes
     }
 
     pub fn is_behind(&self) -> bool {

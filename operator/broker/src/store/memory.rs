@@ -1,8 +1,8 @@
-//! A store for tests, which counts what is read and whose commits can be held up.
+//! A store for tests, which counts what is read and whose commits can be held up or fail.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -15,11 +15,15 @@ pub struct MemoryStore {
     pub scanned: AtomicUsize,
     /// Commits wait while this is held.
     pub gate: Mutex<()>,
+    pub is_full: AtomicBool,
 }
 
 impl Store for MemoryStore {
     fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
         let _open = self.gate.lock();
+        if self.is_full.load(Ordering::Relaxed) {
+            return Err(StoreError("No space left on device".into()));
+        }
         let mut records = self.records.lock();
         for (key, value) in batch {
             match value {

@@ -9,8 +9,8 @@ use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 
 use bytes::{Buf, Bytes};
 
-pub use self::fjall::FjallStore;
-pub use journal::{Journal, Ticket};
+pub use self::fjall::{FjallStore, OPEN_FILES};
+pub use journal::{BEHIND_BYTES, Journal, Ticket};
 #[cfg(test)]
 pub use memory::MemoryStore;
 

@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod harness;
 mod lifecycle;
+mod logging;
 mod queues;
 mod topics;
 mod wire;

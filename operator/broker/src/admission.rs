@@ -1,0 +1,97 @@
+//! Which connections get in. Strangers must not crowd out clients, and sockets must not take the store's files.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    time::{Instant, sleep},
+};
+
+use crate::store::OPEN_FILES;
+
+const MAX_CONNECTIONS: u64 = 100_000;
+/// Connections that have not put a token. HTTP connections never do.
+const MAX_STRANGERS: usize = 512;
+/// A stranger may keep its place this long even if others wait, so that a rush of clients gets in one after another.
+const STRANGER_PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(10);
+/// For the store's files, and as many again for its journals and for the rest of the process.
+const RESERVED_FILES: u64 = 2 * OPEN_FILES as u64;
+
+pub struct Admission {
+    places: Arc<Semaphore>,
+    most_strangers: usize,
+    strangers: Mutex<Strangers>,
+}
+
+#[derive(Default)]
+struct Strangers {
+    by_arrival: BTreeMap<u64, (Instant, Arc<Notify>)>,
+    arrivals: u64,
+}
+
+/// One connection's right to be there.
+pub struct Place {
+    admission: Arc<Admission>,
+    arrival: u64,
+    eviction: Arc<Notify>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Admission {
+    /// Raises the process's limit on open files as far as is allowed and useful, and stays below it.
+    pub fn within_file_limit() -> Arc<Self> {
+        const USUAL_LIMIT: u64 = 1_024;
+        let files = rlimit::increase_nofile_limit(MAX_CONNECTIONS + RESERVED_FILES).unwrap_or(USUAL_LIMIT);
+        Self::new(files.saturating_sub(RESERVED_FILES).max(files / 4).min(MAX_CONNECTIONS) as usize)
+    }
+
+    pub fn new(most_connections: usize) -> Arc<Self> {
+        Arc::new(Self {
+            places: Arc::new(Semaphore::new(most_connections)),
+            most_strangers: (most_connections / 2).clamp(1, MAX_STRANGERS),
+            strangers: Mutex::default(),
+        })
+    }
+
+    /// A place for a new connection, if need be that of the oldest stranger. `None` if the broker is full.
+    pub async fn admit(self: &Arc<Self>) -> Option<Place> {
+        let permit = self.places.clone().try_acquire_owned().ok()?;
+        let eviction = Arc::new(Notify::new());
+        loop {
+            if let Some(arrival) = self.add_stranger(&eviction) {
+                return Some(Place { admission: self.clone(), arrival, eviction, _permit: permit });
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    fn add_stranger(&self, eviction: &Arc<Notify>) -> Option<u64> {
+        let Strangers { by_arrival, arrivals } = &mut *self.strangers.lock();
+        if by_arrival.len() >= self.most_strangers {
+            let oldest = by_arrival.first_entry().filter(|oldest| oldest.get().0.elapsed() >= STRANGER_PATIENCE)?;
+            oldest.remove().1.notify_one();
+        }
+        *arrivals += 1;
+        by_arrival.insert(*arrivals, (Instant::now(), eviction.clone()));
+        Some(*arrivals)
+    }
+}
+
+impl Place {
+    /// The connection is no stranger any more.
+    pub fn keep(&self) {
+        self.admission.strangers.lock().by_arrival.remove(&self.arrival);
+    }
+
+    pub async fn evicted(&self) {
+        self.eviction.notified().await;
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.keep();
+    }
+}
