@@ -75,6 +75,9 @@ spec:
           status:
             description: What the operator last saw.
             properties:
+              binding:
+                description: A copy of the annotation busway.dev/binding, which restores it after a `kubectl replace`.
+                type: string
               conditions:
                 default: []
                 description: Ready, and while they are true, Reconciling (it will clear by itself) or Stalled (a person has to act).

@@ -101,3 +101,16 @@ def test_deleting_a_kubernetes_namespace_finishes_and_azure_keeps_what_is_not_em
     team.wait_gone(f"namespace/{team.namespace}")
     jobs = azure.properties("queues/jobs")
     assert (jobs["messageCount"], jobs["status"]) == (3, "Active")
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["parent first", "child first"])
+def test_a_retained_queue_holds_back_the_delete_of_its_namespace(team, azure, order):
+    team.patch("ServiceBusNamespace/bus", deletionPolicy="Delete")
+    team.provision(queue("jobs", deletionPolicy="Retain"))
+    objects = ["ServiceBusNamespace/bus", "Queue/jobs"]
+    team.delete(*objects[::order])
+    team.wait_reason("Queue/jobs", "Reconciling", "InUse", "cannot be retained")
+
+    team.patch("ServiceBusNamespace/bus", deletionPolicy="Retain")
+    team.wait_gone(*objects)
+    assert azure.get("queues/jobs")

@@ -1,6 +1,7 @@
 """Outside changes, existing entities, renames and pauses, none of which may cost a message."""
 
-from support.manifests import queue, role, subscription, topic
+from support.azure import ROLE_ASSIGNMENTS
+from support.manifests import bus, queue, role, subscription, to_yaml, topic
 from support.process import eventually
 
 
@@ -71,6 +72,29 @@ def test_a_key_is_revoked_even_after_its_namespace_was_retained(team, azure):
     team.delete("RoleAssignment/app")
     team.wait_gone("RoleAssignment/app", "Secret/app")
     assert azure.keys("queues/jobs") == []
+
+
+def test_kubectl_replace_does_not_make_an_object_forget_what_it_stands_for(team, azure):
+    team.provision(queue("jobs"), role("app", "Queue/jobs", "Sender"))
+    entra = {"entra": {"objectId": "00000000-0000-0000-0000-0000000000aa", "type": "Group"}}
+    replacements = [queue("jobs", maxDeliveryCount=2), role("app", "Queue/jobs", "Sender", principal=entra)]
+    team.kubectl("replace", "--filename=-", stdin=to_yaml(*replacements))
+
+    team.wait_ready("Queue/jobs", "RoleAssignment/app")
+    assert azure.properties("queues/jobs")["maxDeliveryCount"] == 2
+    assert azure.keys("queues/jobs") == []
+    assert team.get("Queue/jobs")["metadata"]["finalizers"] == ["busway.dev/finalizer"]
+
+
+def test_a_role_assignment_is_deleted_even_after_its_namespace(team, azure):
+    entra = {"entra": {"objectId": "00000000-0000-0000-0000-0000000000bb", "type": "Group"}}
+    team.provision(role("admins", "ServiceBusNamespace/bus", "Owner", principal=entra))
+    for reference in ("ServiceBusNamespace/bus", "RoleAssignment/admins"):
+        team.delete(reference)
+        team.wait_gone(reference)
+
+    team.provision(bus())
+    assert azure.list(ROLE_ASSIGNMENTS) == {}
 
 
 def test_deleting_a_crd_retains_what_its_objects_stand_for(team, azure):

@@ -1,5 +1,7 @@
 """`busway dev` follows edits, and loses no message to them."""
 
+import socket
+
 import pytest
 from azure.servicebus.exceptions import (
     MessagingEntityNotFoundError,
@@ -130,3 +132,12 @@ def test_a_refused_setting_is_named_and_the_rest_keeps_working(dev, spec, field)
     dev.wait_for_output(field)
     dev.send("billing-bus", "payments", 1)
     assert dev.drain("billing-bus", "payments", expect=1) == [1]
+
+
+def test_a_new_namespace_whose_port_is_taken_waits_and_stops_no_other(dev):
+    second = manifests.bus() | {"metadata": {"name": "second"}}
+    with socket.create_server(("127.0.0.1", dev.port + 1)):
+        write(dev, "second.yaml", second)
+        dev.wait_for_output(f"needs port {dev.port + 1}")
+        dev.send("billing-bus", "payments", 1)
+    dev.wait_for_output(f"ready on localhost:{dev.port + 1}")

@@ -86,6 +86,15 @@ impl fmt::Display for Binding {
     }
 }
 
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InCluster => f.write_str("the broker in the cluster"),
+            Self::Azure(address) => write!(f, "the Azure namespace {}", address.name),
+        }
+    }
+}
+
 fn is_sound(id: &EntityId) -> bool {
     name::PATH.check("", id.path().as_str()).is_ok()
         && !matches!(id, EntityId::Subscription { name, .. } if name::SEGMENT.check("", name.as_str()).is_err())

@@ -28,12 +28,26 @@ pub struct Family {
     pub members: Vec<Arc<Object>>,
     /// Its Kubernetes namespace is being deleted.
     pub terminating: bool,
+    /// In Unix seconds, where deletions have a time.
+    pub now: Option<i64>,
     /// The members, and what they refer to.
     pub(crate) known: HashMap<ObjectRef, Arc<Object>>,
     /// For a RoleAssignment, another that has the better claim to its Secret.
     pub(crate) secret_holders: HashMap<ObjectRef, ObjectRef>,
     pub(crate) classes: BTreeMap<String, Arc<Object>>,
     pub(crate) fallback_class: Option<Arc<Object>>,
+}
+
+impl Family {
+    /// For how many seconds `object` has been waiting to be deleted.
+    pub fn seconds_since_deletion(&self, object: &Object) -> Option<i64> {
+        Some(self.now? - object.deleted_at?)
+    }
+
+    /// One `kubectl delete` or prune removes its objects one by one, so the parent of this one may be next.
+    pub fn was_just_deleted(&self, object: &Object) -> bool {
+        self.seconds_since_deletion(object).is_some_and(|seconds| seconds < 5)
+    }
 }
 
 impl Catalog {
@@ -142,6 +156,7 @@ impl Catalog {
             root: root.clone(),
             members,
             terminating: self.terminating_namespaces.contains(&root.namespace),
+            now: None,
             known,
             secret_holders,
             classes: self.classes.clone(),

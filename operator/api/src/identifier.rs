@@ -24,6 +24,17 @@ pub(crate) fn check_resource_group(field: &str, text: &str) -> Result<(), Refusa
     )
 }
 
+pub(crate) fn check_quantity(field: &str, text: &str) -> Result<(), Refusal> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let units = ["", "m", "k", "M", "G", "T", "P", "Ki", "Mi", "Gi", "Ti", "Pi"];
+    require(
+        number.parse::<f64>().is_ok() && units.contains(&unit),
+        field,
+        text,
+        "is not a quantity: write it like 100m, 512Mi or 10Gi",
+    )
+}
+
 fn is_dns_label(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     !text.is_empty() && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')

@@ -44,6 +44,8 @@ pub struct Object {
     /// Orders rival objects: the lowest wins.
     pub created: i64,
     pub deleting: bool,
+    /// When the deletion was asked for, in Unix seconds.
+    pub deleted_at: Option<i64>,
     pub paused: bool,
     pub overwrite: bool,
     pub is_default_class: bool,
@@ -76,6 +78,7 @@ impl Object {
             binding: None,
             created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
             deleting: metadata.deletion_timestamp.is_some(),
+            deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0.as_second()),
             paused: false,
             overwrite: false,
             is_default_class: false,

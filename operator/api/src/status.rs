@@ -23,6 +23,8 @@ pub struct Status {
     pub host: Option<String>,
     /// The Secret that holds the connection details. RoleAssignment only.
     pub secret_name: Option<String>,
+    /// A copy of the annotation busway.dev/binding, which restores it after a `kubectl replace`.
+    pub binding: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -64,13 +64,17 @@ impl AzureBackend {
                 self.require_namespace().await?;
                 self.put_grant(grant).await
             }
+            // A role assignment can outlive its namespace, so only a foreign one stops this.
+            Change::DeleteGrant(GrantId { scope, principal: Principal::Entra { object_id } }) => {
+                self.exists_as_ours().await?;
+                self.assignee(scope, object_id)?.revoke_all().await
+            }
             Change::DeleteEntity { .. } | Change::DeleteGrant(_) if !self.exists_as_ours().await? => Ok(()),
             Change::DeleteEntity { id, only_if_empty: true } => self.delete_if_empty(id, context.namespace).await,
             Change::DeleteEntity { id, only_if_empty: false } => self.delete_entity(id).await,
-            Change::DeleteGrant(GrantId { scope, principal }) => match principal {
-                Principal::Key(name) => self.delete_key(scope, name).await,
-                Principal::Entra { object_id } => self.assignee(scope, object_id)?.revoke_all().await,
-            },
+            Change::DeleteGrant(GrantId { scope, principal: Principal::Key(name) }) => {
+                self.delete_key(scope, name).await
+            }
         }
     }
 

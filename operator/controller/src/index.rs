@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use busway_api::{Catalog, Family, Kind, Object, ObjectRef, status::Status};
+use busway_api::{Catalog, Family, Kind, Object, ObjectRef, annotation, status::Status};
 use kube::api::DynamicObject;
 use tokio::sync::mpsc;
 
@@ -22,20 +22,28 @@ pub struct Record {
     pub generation: i64,
     pub finalizers: Vec<String>,
     pub status: Status,
+    /// Only the status still has its binding.
+    pub was_replaced: bool,
 }
 
 impl Record {
     pub fn read(kind: Kind, mut found: DynamicObject) -> Self {
         let mut take = |field: &str| found.data.get_mut(field).map(serde_json::Value::take).unwrap_or_default();
         let (spec, status) = (take("spec"), take("status"));
-        let metadata = found.metadata;
+        let status: Status = serde_json::from_value(status).unwrap_or_default();
+        let mut metadata = found.metadata;
+        let annotations = metadata.annotations.get_or_insert_default();
+        let lost_binding = status.binding.clone().filter(|_| !annotations.contains_key(annotation::BINDING));
+        let was_replaced = lost_binding.is_some();
+        annotations.extend(lost_binding.map(|binding| (annotation::BINDING.to_owned(), binding)));
         Self {
             object: Arc::new(Object::read(kind, &metadata, spec)),
             uid: metadata.uid.unwrap_or_default(),
             resource_version: metadata.resource_version.unwrap_or_default(),
             generation: metadata.generation.unwrap_or_default(),
             finalizers: metadata.finalizers.unwrap_or_default(),
-            status: serde_json::from_value(status).unwrap_or_default(),
+            status,
+            was_replaced,
         }
     }
 
@@ -135,7 +143,8 @@ impl Index {
 
     pub fn view(&self, root: &ObjectRef) -> View {
         let contents = lock(&self.contents);
-        let family = contents.catalog.family(root);
+        let mut family = contents.catalog.family(root);
+        family.now = Some(jiff::Timestamp::now().as_second());
         let records = family.members.iter().filter_map(|member| contents.records.get_key_value(&member.id));
         View { records: records.map(|(id, record)| (id.clone(), record.clone())).collect(), family }
     }

@@ -37,7 +37,12 @@ impl Cluster {
 
     /// Drops the finalizer and the binding.
     pub async fn release(&self, record: &Record) -> Result<Arc<Record>, LedgerError> {
-        self.patch_metadata(record, false, None).await
+        if record.object.deleting || record.status.binding.is_none() {
+            return self.patch_metadata(record, false, None).await;
+        }
+        // The copy goes first, or it would bring the binding back.
+        let record = self.patch_status(record, &Status { binding: None, ..record.status.clone() }).await?;
+        self.patch_metadata(&record, false, None).await
     }
 
     async fn patch_metadata(
@@ -70,10 +75,7 @@ impl Cluster {
         if status == record.status {
             return Ok(());
         }
-        let id = &record.object.id;
-        let patch = json!({"metadata": {"resourceVersion": record.resource_version}, "status": status});
-        let answer = self.api(id.kind, &id.namespace).patch_status(&id.name, &params(), &Patch::Merge(patch)).await;
-        self.take_answer(record, "update the status of", answer)?;
+        self.patch_status(record, &status).await?;
         if let Err(refusal) = verdict
             && !matches!(refusal.reason, Reason::Waiting | Reason::Paused)
             && record.status.ready().is_none_or(|old| {
@@ -83,6 +85,13 @@ impl Cluster {
             self.events.warn(record, refusal);
         }
         Ok(())
+    }
+
+    async fn patch_status(&self, record: &Record, status: &Status) -> Result<Arc<Record>, LedgerError> {
+        let id = &record.object.id;
+        let patch = json!({"metadata": {"resourceVersion": record.resource_version}, "status": status});
+        let answer = self.api(id.kind, &id.namespace).patch_status(&id.name, &params(), &Patch::Merge(patch)).await;
+        self.take_answer(record, "update the status of", answer)
     }
 
     /// Fails unless the API server still has exactly this version.

@@ -19,6 +19,9 @@ use crate::{
     settle::{Settlement, Verdict},
 };
 
+/// ARM counts reading a key as a write, so keys are compared with their Secrets far less often than the rest.
+const KEY_CHECK_INTERVAL: Duration = Duration::from_secs(3600);
+
 /// What a worker keeps between passes.
 #[derive(Default)]
 pub struct Memory(Option<Session>);
@@ -29,6 +32,7 @@ struct Session {
     backend: Box<dyn Backend>,
     reconciler: Reconciler,
     outage: Option<Outage>,
+    keys_checked: Instant,
 }
 
 /// While the backend cannot be read, edits do not hurry the next try.
@@ -78,7 +82,12 @@ impl Memory {
             (session, refusal) => {
                 let refusal = refusal.unwrap_or_else(Refusal::not_ready);
                 let progress = claimants.iter().map(|claimant| match &claimant.object {
-                    object if object.id == view.family.root || object.deleting => Progress::Blocked(refusal.clone()),
+                    object if object.deleting => {
+                        let message =
+                            format!("{refusal}; to go on without the backend, set spec.deletionPolicy to Retain");
+                        Progress::Blocked(Refusal::new(refusal.reason, message))
+                    }
+                    object if object.id == view.family.root => Progress::Blocked(refusal.clone()),
                     _ => Progress::Unsure(Refusal::not_ready()),
                 });
                 let outage = session.and_then(|session| session.outage.as_ref());
@@ -94,14 +103,16 @@ impl Memory {
         }
         let changed: BTreeSet<&ObjectRef> = applied.iter().map(|applied| &claimants[applied.claim].object.id).collect();
 
+        let keys_are_due =
+            !progress.contains(&Progress::Queued) && self.0.as_mut().is_some_and(Session::take_key_check);
         let verdicts = resolution.with_progress(progress).map(|(resolved, progress)| Verdict {
             record: records.get(&resolved.object.id),
             subject: resolved.subject.clone(),
-            was_changed: changed.contains(&resolved.object.id),
+            key_may_be_new: keys_are_due || changed.contains(&resolved.object.id),
             progress,
         });
         let backend = self.0.as_ref().map(|session| (&*session.backend, session.reconciler.observed()));
-        let retry = Settlement { cluster, backend }.run(verdicts.collect(), view.family.terminating).await?;
+        let retry = Settlement { cluster, backend }.run(verdicts.collect(), &view.family).await?;
         Ok(again_in.into_iter().chain(retry).min())
     }
 
@@ -118,6 +129,7 @@ impl Memory {
                     target: placement.target,
                     reconciler: Reconciler::default(),
                     outage: None,
+                    keys_checked: Instant::now(),
                 },
             };
         Ok(self.0.insert(session))
@@ -125,6 +137,14 @@ impl Memory {
 }
 
 impl Session {
+    fn take_key_check(&mut self) -> bool {
+        let is_due = self.keys_checked.elapsed() > KEY_CHECK_INTERVAL;
+        if is_due {
+            self.keys_checked = Instant::now();
+        }
+        is_due
+    }
+
     async fn observe(&mut self) -> Result<(), Refusal> {
         if let Some(outage) = self.outage.as_ref().filter(|outage| Instant::now() < outage.until) {
             return Err(outage.refusal.clone());

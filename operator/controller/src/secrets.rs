@@ -166,7 +166,9 @@ impl Cluster {
             return Ok(());
         }
         for (name, secret) in self.index.secrets_of(id) {
-            if Some(name.as_str()) == keep || !self.index.secret_claimants(&id.namespace, &name).is_empty() {
+            if Some(name.as_str()) == keep
+                || self.index.secret_claimants(&id.namespace, &name).iter().any(|other| other != id)
+            {
                 continue;
             }
             let preconditions = Some(Preconditions { uid: secret.uid, resource_version: None });

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use busway_api::{Kind, status::Status};
+use busway_api::{Family, Kind, status::Status};
 use busway_engine::{Backend, BackendError, LedgerError, Observed};
 use busway_model::{Progress, Reason, Refusal, Subject};
 use futures::StreamExt;
@@ -13,12 +13,15 @@ const CONCURRENT_WRITES: usize = 16;
 /// Secrets that Busway did not make are not watched, so nothing says when one is out of the way.
 const SECRET_RETRY: Duration = Duration::from_secs(5);
 
+/// How long the deletion of a Kubernetes namespace waits for a backend that does not answer.
+const PATIENCE_SECONDS: i64 = 300;
+
 pub struct Verdict {
     pub record: Arc<Record>,
     pub subject: Option<Subject>,
     pub progress: Progress,
-    /// This pass wrote to the backend for it.
-    pub was_changed: bool,
+    /// This pass wrote to the backend for it, or it is time to see whether somebody regenerated its key.
+    pub key_may_be_new: bool,
 }
 
 pub struct Settlement<'a> {
@@ -27,11 +30,15 @@ pub struct Settlement<'a> {
 }
 
 impl Settlement<'_> {
-    /// Returns how soon to try again, if a Secret could not be published.
-    pub async fn run(&self, mut verdicts: Vec<Verdict>, terminating: bool) -> Result<Option<Duration>, BackendError> {
-        if terminating {
-            give_up_waiting(&mut verdicts);
+    /// Returns how soon something here needs another pass.
+    pub async fn run(&self, mut verdicts: Vec<Verdict>, family: &Family) -> Result<Option<Duration>, BackendError> {
+        if family.terminating {
+            give_up_waiting(family, &mut verdicts);
         }
+        let is_paused_briefly = |verdict: &Verdict| {
+            verdict.progress != Progress::Removed && family.was_just_deleted(&verdict.record.object)
+        };
+        let soon = verdicts.iter().any(is_paused_briefly).then_some(Duration::from_secs(1));
         // An heir takes its Secret over before the garbage collector sees the old owner go.
         let (leaving, staying): (Vec<_>, Vec<_>) =
             verdicts.into_iter().partition(|verdict| verdict.progress == Progress::Removed);
@@ -40,14 +47,14 @@ impl Settlement<'_> {
             let writes = futures::stream::iter(verdicts).map(|verdict| self.settle(verdict));
             results.extend(writes.buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await);
         }
-        let retry = results.iter().filter_map(|result| *result.as_ref().ok()?).min();
+        let retry = results.iter().filter_map(|result| *result.as_ref().ok()?).chain(soon).min();
         results.into_iter().try_for_each(unless_outdated).map(|()| retry)
     }
 
     async fn settle(&self, verdict: Verdict) -> Result<Option<Duration>, LedgerError> {
         let Verdict { record, progress, .. } = &verdict;
         let (cluster, object) = (self.cluster, &record.object);
-        if object.binding.is_some() && !record.has_finalizer() {
+        if object.binding.is_some() && (record.was_replaced || !record.has_finalizer()) {
             return cluster.hold(record, object.binding.as_ref()).await.map(|_| None);
         }
         let mut retry = None;
@@ -77,7 +84,7 @@ impl Settlement<'_> {
             grant,
             endpoint,
             known_key: observed.grant(grant).and_then(|found| found.key.as_ref()),
-            key_may_be_new: verdict.was_changed || !verdict.record.status.is_ready_at(verdict.record.generation),
+            key_may_be_new: verdict.key_may_be_new || !verdict.record.status.is_ready_at(verdict.record.generation),
         };
         self.cluster.publish_secret(&publication, backend).await
     }
@@ -88,6 +95,7 @@ impl Settlement<'_> {
         let is_missing =
             observed.zip(verdict.subject.as_ref()).is_some_and(|(observed, subject)| observed.lacks(subject));
         status.provisioned = Some(object.binding.is_some() && !is_missing);
+        status.binding = object.binding.as_ref().map(ToString::to_string);
         if is_ready {
             let endpoint =
                 observed.and_then(Observed::endpoint).filter(|_| object.id.kind == Kind::ServiceBusNamespace);
@@ -100,12 +108,16 @@ impl Settlement<'_> {
 /// Deleting a Kubernetes namespace always finishes: once all that can go has gone, the rest is retained.
 ///
 /// Parents are released first, so that none is left to delete a child that has given up.
-fn give_up_waiting(verdicts: &mut [Verdict]) {
-    let is_stuck = |verdict: &Verdict| {
-        let holds_data =
-            |refusal: &Refusal| matches!(refusal.reason, Reason::NotEmpty | Reason::InUse) || refusal.reason.stalls();
-        verdict.record.object.deleting && matches!(&verdict.progress, Progress::Blocked(refusal) if holds_data(refusal))
-    };
+fn give_up_waiting(family: &Family, verdicts: &mut [Verdict]) {
+    let is_stuck =
+        |Verdict { record, progress, .. }: &Verdict| match (family.seconds_since_deletion(&record.object), progress) {
+            (Some(waited), Progress::Blocked(refusal) | Progress::Unsure(refusal)) => {
+                matches!(refusal.reason, Reason::NotEmpty | Reason::InUse)
+                    || refusal.reason.stalls()
+                    || waited > PATIENCE_SECONDS
+            }
+            _ => false,
+        };
     if !verdicts.iter().all(is_stuck) {
         return;
     }
@@ -113,5 +125,41 @@ fn give_up_waiting(verdicts: &mut [Verdict]) {
     for verdict in verdicts.iter_mut().filter(|verdict| Some(verdict.record.object.id.kind) == first_kind) {
         tracing::warn!("{} is retained, as its Kubernetes namespace is being deleted", verdict.record.object.id);
         verdict.progress = Progress::Removed;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use busway_api::{Catalog, ObjectRef};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Whether the namespace and its queue are released, `waited` seconds after their deletion.
+    fn released(reasons: [Reason; 2], waited: i64) -> Vec<bool> {
+        let verdict = |(kind, reason)| {
+            let object =
+                json!({"metadata": {"name": "a", "namespace": "shop", "deletionTimestamp": "1970-01-01T00:00:00Z"}});
+            let record = Arc::new(Record::read(kind, serde_json::from_value(object).unwrap()));
+            Verdict {
+                record,
+                subject: None,
+                progress: Progress::Blocked(Refusal::new(reason, "")),
+                key_may_be_new: false,
+            }
+        };
+        let mut verdicts: Vec<Verdict> =
+            [Kind::ServiceBusNamespace, Kind::Queue].into_iter().zip(reasons).map(verdict).collect();
+        let mut family = Catalog::default().family(&ObjectRef::new(Kind::ServiceBusNamespace, "shop", "a"));
+        family.now = Some(waited);
+        give_up_waiting(&family, &mut verdicts);
+        verdicts.iter().map(|verdict| verdict.progress == Progress::Removed).collect()
+    }
+
+    #[test]
+    fn a_terminating_namespace_gives_up_parents_first_and_on_an_outage_only_after_a_while() {
+        assert_eq!(released([Reason::InUse, Reason::NotEmpty], 0), [true, false]);
+        assert_eq!(released([Reason::InUse, Reason::BackendError], 300), [false, false]);
+        assert_eq!(released([Reason::InUse, Reason::BackendError], 301), [true, false]);
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use busway_model::{
-    Change, Claim, Entity, EntityId, EntityKind, Grant, GrantId, Name, NamespaceSettings, Reason, Refusal, Resource,
-    Scope, Standing, Subject,
+    Change, Claim, Entity, EntityId, EntityKind, Grant, GrantId, Name, NamespaceSettings, Principal, Reason, Refusal,
+    Resource, Scope, Standing, Subject,
 };
 
 use crate::{NamespaceState, Observed};
@@ -80,6 +80,22 @@ impl<'a> Planner<'a> {
 
     pub fn next(&self, claim: &Claim, observed: &Observed) -> Next {
         match (claim, &observed.namespace) {
+            (Claim::Remove { subject, .. }, _)
+                if matches!(subject, Subject::Grant(_)) && observed.removed.contains(subject) =>
+            {
+                Next::Removed
+            }
+            (Claim::Remove { subject: Subject::Grant(id), .. }, NamespaceState::Foreign(refusal)) => {
+                let message =
+                    format!("{id} cannot be revoked: {refusal}; or set spec.deletionPolicy to Retain to leave it");
+                Next::Blocked(Refusal::new(refusal.reason, message))
+            }
+            // A role assignment can outlive its scope, and would then apply to the next namespace of that name.
+            (Claim::Remove { subject: Subject::Grant(id), .. }, NamespaceState::Absent)
+                if matches!(id.principal, Principal::Entra { .. }) =>
+            {
+                Next::Apply(Change::DeleteGrant(id.clone()))
+            }
             (Claim::Remove { .. }, NamespaceState::Absent | NamespaceState::Foreign(_)) => Next::Removed,
             (Claim::Remove { subject: Subject::Namespace, only_if_empty }, _) => {
                 self.remove_namespace(*only_if_empty, observed)
@@ -235,7 +251,7 @@ fn provide_namespace(wanted: &NamespaceSettings, standing: Standing, observed: &
         let fault = found.entity.check(wanted).into_iter().find(|fault| fault.reason == Reason::TierLimit)?;
         Some((&found.entity.id, fault))
     });
-    match casualties.min_by_key(|(id, _)| *id) {
+    match casualties.min_by_key(|(id, _)| (id.kind() != EntityKind::Topic, *id)) {
         Some((id, fault)) => {
             let message = format!("spec.tier cannot become {} because of {id}: {fault}", wanted.tier);
             Next::Blocked(Refusal::new(Reason::TierLimit, message))

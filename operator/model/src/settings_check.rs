@@ -103,11 +103,13 @@ pub(crate) fn on_tier(kind: EntityKind, settings: &Settings, namespace: &Namespa
     }
 
     let lifetime = settings.default_message_time_to_live;
+    let shown = || {
+        if lifetime == TimeSpan::MAX { "for ever (the default outside Basic)".to_owned() } else { lifetime.to_string() }
+    };
     let beyond = |field: &str, value: String, limit: String| {
         (format!("spec.{field} is {value}, but the {tier} tier allows {limit}"), "change it".to_owned())
     };
-    let fault =
-        || beyond("defaultMessageTimeToLive", lifetime.to_string(), format!("at most {}", tier.longest_time_to_live()));
+    let fault = || beyond("defaultMessageTimeToLive", shown(), format!("at most {}", tier.longest_time_to_live()));
     faults.extend(require(tier, |tier| lifetime <= tier.longest_time_to_live(), fault));
     if kind == EntityKind::Subscription {
         return faults;

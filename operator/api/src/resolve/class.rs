@@ -4,8 +4,8 @@ use busway_model::{Refusal, name, quoted};
 
 use crate::{
     AzureAddress, Object, ObjectRef, Spec,
-    identifier::{check_guid, check_resource_group},
-    spec::{AzureClass, refuse_reserved},
+    identifier::{check_guid, check_quantity, check_resource_group},
+    spec::{AzureClass, InClusterClass, refuse_reserved},
 };
 
 const DEFAULT_TEMPLATE: &str = "{namespace}-{name}-{hash}";
@@ -39,6 +39,7 @@ pub fn check_class(class: &Object) -> Vec<Refusal> {
             ("replicas", &broker.replicas),
         ];
         faults.extend(refuse_reserved("spec.inCluster", &reserved));
+        faults.extend(check_quantities(broker));
     }
     if let Some(policy) = &spec.policy {
         let reserved = [
@@ -48,6 +49,17 @@ pub fn check_class(class: &Object) -> Vec<Refusal> {
             ("maxEntities", &policy.max_entities),
         ];
         faults.extend(refuse_reserved("spec.policy", &reserved));
+    }
+    faults
+}
+
+fn check_quantities(broker: &InClusterClass) -> Vec<Refusal> {
+    let size = broker.storage.as_ref().and_then(|storage| storage.size.as_ref());
+    let mut faults = Vec::from_iter(size.and_then(|size| check_quantity("spec.inCluster.storage.size", size).err()));
+    let resources = broker.resources.iter().flat_map(|all| [("requests", &all.requests), ("limits", &all.limits)]);
+    for (kind, amounts) in resources {
+        let field = |name: &String| format!("spec.inCluster.resources.{kind}.{}", name.escape_debug());
+        faults.extend(amounts.iter().flatten().filter_map(|(name, amount)| check_quantity(&field(name), amount).err()));
     }
     faults
 }

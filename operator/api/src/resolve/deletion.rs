@@ -1,6 +1,6 @@
 //! What deleting an object does.
 
-use busway_model::{Claim, EntityId, Reason, Refusal, Scope, Subject};
+use busway_model::{Claim, EntityId, Reason, Refusal, Scope, Subject, quoted};
 
 use super::{Decision, Resolver};
 use crate::{Binding, Kind, Object, Place, spec::DeletionPolicy};
@@ -10,14 +10,15 @@ impl Resolver<'_> {
         let Some(binding) = &object.binding else { return Decision::Release };
         let policy = self.deletion_policy(object);
         // Kubernetes is taking the broker with its namespace, so there is nobody left to ask.
-        let broker_is_going = self.family.terminating && binding.home.place == Place::InCluster;
-        if policy == DeletionPolicy::Retain || broker_is_going {
+        if self.family.terminating && binding.home.place == Place::InCluster {
             return Decision::Release;
         }
+        if policy == DeletionPolicy::Retain {
+            return self.retention(object, binding);
+        }
         match &self.placement {
-            Ok(placement) if placement.home == binding.home => {}
-            // Its namespace was retained, and the object of that name now stands for another.
-            Ok(_) if self.bus.is_some() => return Decision::Release,
+            Ok(placement) if placement.home.place == binding.home.place => {}
+            Ok(_) if self.bus.is_some() => return self.left_behind(binding),
             Ok(_) => return Decision::refused(Reason::Waiting, "other deletions come first".to_owned()),
             Err(_) if self.family.terminating => return Decision::Release,
             Err(refusal) => {
@@ -41,6 +42,51 @@ impl Resolver<'_> {
         })
     }
 
+    /// Once released, an entity no longer holds back a parent's `Delete`, which would take it after all.
+    fn retention(&self, object: &Object, binding: &Binding) -> Decision {
+        let ancestors = [self.topic_of(binding), self.bus.filter(|_| matches!(binding.subject, Subject::Entity(_)))];
+        let threats = ancestors.into_iter().flatten().filter(|parent| {
+            parent.binding.as_ref().is_some_and(|own| own.home.place == binding.home.place)
+                && self.deletion_policy(parent) == DeletionPolicy::Delete
+        });
+        match threats.max_by_key(|parent| parent.deleting) {
+            Some(parent) if parent.deleting || self.family.terminating => {
+                let fix = "set its spec.deletionPolicy to Retain, or this object's to Delete";
+                Decision::refused(
+                    Reason::InUse,
+                    format!(
+                        "{} is being deleted with all that is in it, so {} cannot be retained: {fix}",
+                        parent.id, binding.subject
+                    ),
+                )
+            }
+            Some(parent) if self.family.was_just_deleted(object) => Decision::refused(
+                Reason::Waiting,
+                format!("waiting a moment, in case {} is being deleted too", parent.id),
+            ),
+            _ => Decision::Release,
+        }
+    }
+
+    /// For an object in a namespace that was retained, while the ServiceBusNamespace now stands for another.
+    pub(super) fn left_behind(&self, binding: &Binding) -> Decision {
+        let Binding { home, subject } = binding;
+        let message = format!(
+            "this object stands for {subject} in {}, which {} no longer stands for: apply that with className {} again, \
+             or deal with it by hand, delete this object with spec.deletionPolicy Retain and apply it anew",
+            home.place,
+            self.family.root,
+            quoted(&home.class)
+        );
+        Decision::refused(Reason::Immutable, message)
+    }
+
+    /// The Topic that stands for a subscription's topic, under whatever name it has now.
+    fn topic_of(&self, binding: &Binding) -> Option<&Object> {
+        let Subject::Entity(subscription) = &binding.subject else { return None };
+        self.topics.get(&subscription.parent()?).copied()
+    }
+
     fn deletion_policy(&self, object: &Object) -> DeletionPolicy {
         if let Some(policy) = object.own_deletion_policy() {
             return policy;
@@ -53,7 +99,10 @@ impl Resolver<'_> {
                 self.placement.as_ref().ok().and_then(|placement| placement.spec.deletion_policy).unwrap_or_default()
             }
             // A parent goes before its children only by Retain, or by taking them with it.
-            _ => self.parent(object).map_or(DeletionPolicy::Retain, |parent| self.deletion_policy(parent)),
+            _ => {
+                let parent = self.parent(object).ok().or_else(|| self.topic_of(object.binding.as_ref()?));
+                parent.map_or(DeletionPolicy::Retain, |parent| self.deletion_policy(parent))
+            }
         }
     }
 
@@ -64,7 +113,12 @@ impl Resolver<'_> {
             Subject::Entity(topic @ EntityId::Topic(_)) => Scope::Entity(topic.clone()),
             _ => return None,
         };
-        let is_inside = |member: &Object| matches!(&member.binding, Some(Binding { subject: Subject::Entity(id), .. }) if scope.covers(id));
+        let is_inside = |member: &Object| match &member.binding {
+            Some(Binding { home, subject: Subject::Entity(id) }) => {
+                home.place == binding.home.place && scope.covers(id)
+            }
+            _ => false,
+        };
         let children = self.family.members.iter().filter(|member| member.id != parent.id && is_inside(member));
         children
             .map(|child| (child.as_ref(), self.deletion_policy(child)))

@@ -2,7 +2,7 @@
 
 use busway_model::{Grant, GrantId, Name, Principal, Reason, Refusal, Roles, Scope, name};
 
-use super::{Resolver, Target};
+use super::{Resolver, Target, check_class};
 use crate::{
     Kind, Object, ObjectRef,
     identifier::{check_guid, check_object_name},
@@ -34,6 +34,12 @@ impl Resolver<'_> {
         } else {
             self.entity_id(target).map(Scope::Entity)
         }
+    }
+
+    /// Whether access that was given must be taken back. A class with faults may not say what it means.
+    pub(super) fn is_forbidden(&self, principal: &Principal) -> bool {
+        self.placement.as_ref().is_ok_and(|placement| check_class(&placement.class).is_empty())
+            && self.check_permitted(principal).is_err()
     }
 
     fn check_permitted(&self, principal: &Principal) -> Result<(), Refusal> {

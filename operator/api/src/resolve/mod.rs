@@ -7,7 +7,7 @@ mod grant;
 mod placement;
 mod rivalry;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use busway_model::{
     Claim, EntityId, NamespaceSettings, Progress, Reason, Refusal, Resource, Standing, Subject, azure_gaps, broker_gaps,
@@ -74,7 +74,12 @@ pub fn resolve(family: &Family, in_force: Option<NamespaceSettings>) -> Resoluti
         Spec::Namespace(spec) => Some(spec.settings()),
         _ => None,
     });
-    let resolver = Resolver { family, placement: place(family), bus: bus.map(Arc::as_ref), asked, in_force };
+    let topics = family.members.iter().filter_map(|member| match &member.binding.as_ref()?.subject {
+        Subject::Entity(topic @ EntityId::Topic(_)) => Some((topic.clone(), member.as_ref())),
+        _ => None,
+    });
+    let topics = topics.collect();
+    let resolver = Resolver { topics, family, placement: place(family), bus: bus.map(Arc::as_ref), asked, in_force };
     let mut objects: Vec<Resolved> = family.members.iter().map(|object| resolver.decide(object)).collect();
     rivalry::settle_names(family, &mut objects);
     rivalry::hand_over(&mut objects);
@@ -89,6 +94,8 @@ struct Resolver<'a> {
     family: &'a Family,
     placement: Result<Placement, Refusal>,
     bus: Option<&'a Object>,
+    /// The bound Topics, by what they stand for.
+    topics: HashMap<EntityId, &'a Object>,
     asked: Option<NamespaceSettings>,
     in_force: Option<NamespaceSettings>,
 }
@@ -111,12 +118,24 @@ impl Resolver<'_> {
         let subject = resource.as_ref().map(Resource::subject);
         let decision = match resource {
             Some(resource) if faults.is_empty() => self.claim(object, resource),
-            _ => Decision::Refused(faults),
+            _ => match &bound_to {
+                Some(grant @ Subject::Grant(id))
+                    if self.is_forbidden(&id.principal) && self.is_bound(object, grant) =>
+                {
+                    Decision::Claim(Claim::Remove { subject: grant.clone(), only_if_empty: false })
+                }
+                _ => Decision::Refused(faults),
+            },
         };
         Resolved { object: object.clone(), subject: bound_to.or(subject), decision }
     }
 
     fn claim(&self, object: &Object, resource: Resource) -> Decision {
+        if let (Some(binding), Ok(placement)) = (&object.binding, &self.placement)
+            && binding.home.place != placement.home.place
+        {
+            return self.left_behind(binding);
+        }
         let subject = resource.subject();
         let bus = self.lineage(object).last().map(|top| &top.id);
         let moved = |binding: &&crate::Binding| binding.subject != subject || bus != Some(&self.family.root);
@@ -169,7 +188,7 @@ impl Resolver<'_> {
             );
             return Err(Refusal::new(Reason::Unsupported, message));
         }
-        self.family.known.get(&parent).map(Arc::as_ref).ok_or_else(|| missing(&object.id, field, &parent))
+        self.family.known.get(&parent).map(Arc::as_ref).ok_or_else(|| missing(object, field, &parent))
     }
 
     /// Fails unless the references from `object` lead to a ServiceBusNamespace.
@@ -200,8 +219,12 @@ impl Resolver<'_> {
     }
 }
 
-fn missing(from: &ObjectRef, field: &str, parent: &ObjectRef) -> Refusal {
-    Refusal::waiting(format!("{parent} does not exist: declare it, or correct spec.{field} of {from}"))
+fn missing(from: &Object, field: &str, parent: &ObjectRef) -> Refusal {
+    let otherwise = match from.binding {
+        Some(_) => format!("replace {} with a new object whose spec.{field} is right", from.id),
+        None => format!("correct spec.{field} of {}", from.id),
+    };
+    Refusal::waiting(format!("{parent} does not exist: declare it, or {otherwise}"))
 }
 
 impl Resolution {

@@ -93,7 +93,11 @@ fn find_class<'a>(family: &'a Family, name: Option<&String>) -> Result<&'a Arc<O
     };
     if let Some(name) = name {
         let fault = format!("{} does not exist: declare it, or correct spec.className", ObjectRef::class(name));
-        return or_fallback(family.classes.get(name), fault);
+        // Beside declared classes, a name that is not among them is a mistake.
+        if !family.classes.is_empty() && name != Object::ASSUMED_CLASS {
+            return family.classes.get(name).ok_or_else(|| Refusal::waiting(fault));
+        }
+        return or_fallback(None, fault);
     }
     let mut defaults = family.classes.values().filter(|class| class.is_default_class && !class.deleting);
     match (defaults.next(), defaults.next()) {

@@ -71,6 +71,8 @@ fn a_faulty_class_is_named_and_provisions_nothing() {
         (format!("azure: {{{AZURE}, nameTemplate: '{{team}}-bus'}}"), "nameTemplate"),
         (format!("azure: {{{AZURE}, adopt: {{bus: legacy-bus}}}}"), "namespace/name"),
         (format!("azure: {{{}}}", AZURE.replace("resourceGroup: g", "resourceGroup: a/b")), "resourceGroup"),
+        ("inCluster: {storage: {size: ten}}".to_owned(), "storage.size \"ten\" is not a quantity"),
+        ("inCluster: {resources: {limits: {memory: 1GB}}}".to_owned(), "limits.memory"),
         ("inCluster: {replicas: 2}".to_owned(), "spec.inCluster.replicas"),
         ("inCluster: {}, policy: {maxEntities: 3}".to_owned(), "spec.policy.maxEntities"),
     ] {

@@ -1,7 +1,7 @@
 use busway_api::Decision;
 use busway_model::{Claim, Reason};
 
-use crate::world::{AZURE, World};
+use crate::world::{AZURE, NOW, World};
 
 /// Delete, DeleteIfEmpty or Retain, as the decision shows it.
 fn policy(world: &World, object: &str) -> &'static str {
@@ -101,4 +101,49 @@ fn nothing_but_deleting_its_object_removes_an_entity() {
             assert!(!removes && decision != Decision::Release, "{id}: {decision:?}");
         }
     }
+}
+
+#[test]
+fn a_retained_child_is_not_released_into_its_parents_delete() {
+    let mut world = shop();
+    world.put("ServiceBusNamespace/bus", "deletionPolicy: Delete");
+    world.put("Subscription/s", "topicRef: {name: t}, deletionPolicy: Retain").delete("Subscription/s");
+    assert_eq!(policy(&world, "Subscription/s"), "Retain");
+
+    world.edit("Subscription/s", |subscription| subscription.deleted_at = Some(NOW - 1));
+    world.assert_refused("Subscription/s", Reason::Waiting, "in case");
+
+    world.delete("ServiceBusNamespace/bus").assert_refused("Subscription/s", Reason::InUse, "cannot be retained");
+    world.assert_refused("ServiceBusNamespace/bus", Reason::InUse, "Subscription shop/s");
+    world.put("ServiceBusNamespace/bus", "deletionPolicy: Retain");
+    assert_eq!([policy(&world, "ServiceBusNamespace/bus"), policy(&world, "Subscription/s")], ["Retain"; 2]);
+}
+
+#[test]
+fn a_subscription_inherits_from_its_topic_after_that_was_renamed() {
+    let mut world = shop();
+    world.forget("Topic/t").put("Topic/renamed", "name: t").provision();
+    world.assert_refused("Subscription/s", Reason::Waiting, "replace Subscription shop/s with a new object");
+    assert_eq!(policy(world.delete("Subscription/s"), "Subscription/s"), "DeleteIfEmpty");
+}
+
+#[test]
+fn nothing_moves_or_is_forgotten_in_silence_when_the_namespace_comes_back_elsewhere() {
+    let mut world = shop();
+    world.forget("ServiceBusNamespace/bus").put("ServiceBusClass/local", "inCluster: {}");
+    world.put("ServiceBusNamespace/bus", "className: local").provision().delete("RoleAssignment/r");
+    for object in ["Topic/t", "RoleAssignment/r"] {
+        world.assert_refused(object, Reason::Immutable, "in the Azure namespace shop-bus-");
+    }
+}
+
+#[test]
+fn a_kind_of_principal_that_the_class_no_longer_allows_is_revoked() {
+    let mut world = shop();
+    assert_eq!(
+        policy(world.class(&format!("azure: {{{AZURE}}}, policy: {{principals: [entra]}}")), "RoleAssignment/r"),
+        "Delete"
+    );
+    world.edit("RoleAssignment/r", |role| role.binding = None);
+    world.assert_refused("RoleAssignment/r", Reason::NotPermitted, "sharedAccessKey");
 }

@@ -7,6 +7,8 @@ use serde_json::json;
 pub const AZURE: &str =
     "subscriptionId: 00000000-0000-0000-0000-000000000001, resourceGroup: g, location: westeurope, ownerId: o";
 
+pub const NOW: i64 = 1_000_000;
+
 /// Objects in the Kubernetes namespace `shop`, each named like `Queue/jobs`.
 #[derive(Default)]
 pub struct World {
@@ -96,7 +98,11 @@ impl World {
 
     pub fn decisions(&self) -> BTreeMap<ObjectRef, Decision> {
         let roots = self.catalog.roots().into_iter().filter(|root| root.kind != Kind::ServiceBusClass);
-        let resolved = roots.flat_map(|root| resolve(&self.catalog.family(&root), self.in_force).objects);
+        let resolved = roots.flat_map(|root| {
+            let mut family = self.catalog.family(&root);
+            family.now = Some(NOW);
+            resolve(&family, self.in_force).objects
+        });
         resolved.map(|resolved| (resolved.object.id.clone(), resolved.decision)).collect()
     }
 

@@ -1,7 +1,7 @@
 //! Converges the local brokers, with the operator's own resolve and plan code.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::PathBuf,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -11,7 +11,7 @@ use anyhow::Context;
 use async_trait::async_trait;
 use busway_api::{Binding, Family, Kind, ObjectRef, Resolved, check_class, place, resolve, secret_data};
 use busway_engine::{Backend, Ledger, LedgerError};
-use busway_model::{Claim, Progress, Refusal, Subject};
+use busway_model::{Claim, Progress, Reason, Refusal, Subject};
 
 use super::{folder::Folder, local_bus::LocalBus, registry::Registry};
 use crate::manifests::Problem;
@@ -43,12 +43,13 @@ pub struct Runner {
     pub folder: Folder,
     pub registry: Registry,
     first_port: u16,
+    is_serving: bool,
     buses: HashMap<ObjectRef, LocalBus>,
 }
 
 impl Runner {
     pub fn new(folder: Folder, first_port: u16) -> anyhow::Result<Self> {
-        Ok(Self { registry: Registry::load(&folder)?, folder, first_port, buses: HashMap::new() })
+        Ok(Self { registry: Registry::load(&folder)?, folder, first_port, is_serving: false, buses: HashMap::new() })
     }
 
     /// Runs passes until the next has nothing to do at once.
@@ -71,6 +72,7 @@ impl Runner {
             self.remove_unclaimed_secrets(&catalog)?;
             self.registry.save(&self.folder)?;
             if round.again_in.is_none_or(|delay| delay > AT_ONCE) {
+                self.is_serving = true;
                 return Ok(round);
             }
             changes = round.changes;
@@ -99,16 +101,15 @@ impl Runner {
                 .claims()
                 .any(|(resolved, claim)| resolved.object.binding.is_some() || claim.subject() == Subject::Namespace)
         };
-        if let Entry::Vacant(vacant) = self.buses.entry(family.root.clone())
-            && home.is_some()
-            && is_wanted()
-        {
-            let offset = self.registry.port_offset(&family.root) * u16::from(self.first_port != 0);
-            let port = self
-                .first_port
-                .checked_add(offset)
-                .context("the namespaces need ports past 65535: give a lower --port")?;
-            vacant.insert(LocalBus::start(&self.folder, &family.root, port).await?);
+        let mut failure = None;
+        if home.is_some() && !self.buses.contains_key(&family.root) && is_wanted() {
+            match self.start_broker(&family.root).await {
+                // Once others are serving, one that cannot start must not stop them.
+                Err(error) if self.is_serving => {
+                    failure = Some(Refusal::new(Reason::BackendError, format!("{error:#}")))
+                }
+                result => result?,
+            }
         }
         let mut bus = self.buses.get_mut(&family.root).zip(home);
         if let Some((bus, _)) = &mut bus {
@@ -133,8 +134,20 @@ impl Runner {
             progress = report.progress;
         }
         for (resolved, progress) in resolution.with_progress(progress) {
+            let failure = failure
+                .take_if(|_| resolved.object.id == family.root)
+                .inspect(|_| round.again_in(Duration::from_secs(1)));
+            let progress = failure.map_or(progress, Progress::Blocked);
             self.take_progress(&family.root, resolved, progress, round).await?;
         }
+        Ok(())
+    }
+
+    async fn start_broker(&mut self, bus: &ObjectRef) -> anyhow::Result<()> {
+        let offset = self.registry.port_offset(bus) * u16::from(self.first_port != 0);
+        let port =
+            self.first_port.checked_add(offset).context("the namespaces need ports past 65535: give a lower --port")?;
+        self.buses.insert(bus.clone(), LocalBus::start(&self.folder, bus, port).await?);
         Ok(())
     }
 
@@ -153,7 +166,10 @@ impl Runner {
                 round.again_in(Duration::ZERO);
                 return Ok(());
             }
-            Progress::Blocked(refusal) | Progress::Unsure(refusal) => {
+            Progress::Blocked(mut refusal) | Progress::Unsure(mut refusal) => {
+                if resolved.object.deleting {
+                    refusal.message += " (it has left the manifests: put it back to change it)";
+                }
                 let file = self.registry.entries.get(id).map_or("", |entry| &entry.file);
                 Condition::Refused(Problem::in_object(file, id, refusal))
             }
@@ -182,8 +198,9 @@ impl Runner {
     }
 
     fn remove_unclaimed_secrets(&mut self, catalog: &busway_api::Catalog) -> anyhow::Result<()> {
+        let is_bound = |id| self.registry.entries.get(id).is_some_and(|entry| entry.binding.is_some());
         let is_claimed =
-            |(namespace, name): &&(String, String)| catalog.secret_claimants(namespace, name).next().is_some();
+            |(namespace, name): &&(String, String)| catalog.secret_claimants(namespace, name).any(is_bound);
         let kept: BTreeSet<_> = self.registry.secrets.iter().filter(is_claimed).cloned().collect();
         self.folder.remove_secrets(&self.registry.secrets, &kept)?;
         self.registry.secrets = kept;

@@ -2,8 +2,8 @@ use std::collections::HashMap;
 
 use busway_engine::{Endpoint, NamespaceState, Next, Observed, Planner};
 use busway_model::{
-    Change, Claim, Counts, Entity, EntityId, EntityStatus, Name, NamespaceSettings, ObservedEntity, Reason, Resource,
-    Standing, Subject, Tier, TimeSpan,
+    Change, Claim, Counts, Entity, EntityId, EntityStatus, Name, NamespaceSettings, ObservedEntity, Reason, Refusal,
+    Resource, Standing, Subject, Tier, TimeSpan,
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -103,6 +103,15 @@ fn access_is_revoked_before_its_scope_is_deleted() {
     let next = plan(&claims, &namespace_with([plain("q")]));
     assert_blocked(&next[0], Reason::Waiting, "revoked first");
     assert_eq!(next[1], Next::Apply(Change::DeleteGrant(key)));
+}
+
+#[test]
+fn a_revocation_does_not_pass_for_done_where_the_namespace_cannot_be_touched() {
+    let foreign = Observed::new(NamespaceState::Foreign(Refusal::new(Reason::NotPermitted, "it has another owner")));
+    let next =
+        plan(&[Claim::Remove { subject: Subject::Grant(key_on("q").id), only_if_empty: false }, remove("q")], &foreign);
+    assert_blocked(&next[0], Reason::NotPermitted, "cannot be revoked");
+    assert_eq!(next[1], Next::Removed);
 }
 
 #[test]
