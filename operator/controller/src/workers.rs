@@ -18,6 +18,9 @@ use tracing::Instrument;
 
 use crate::{class, cluster::Cluster, pass::Memory};
 
+/// A pass costs time for each member, so while objects keep changing, a large family gathers changes between passes.
+const REST_PER_OBJECT: Duration = Duration::from_micros(10);
+
 /// Returns only if a worker panics.
 pub async fn run(cluster: Arc<Cluster>, mut wakeups: mpsc::UnboundedReceiver<ObjectRef>) {
     let mut signals: HashMap<ObjectRef, watch::Sender<()>> = HashMap::new();
@@ -66,6 +69,7 @@ async fn work(
             memory.expire();
             resync_at = Instant::now() + jittered(cluster.options.resync);
         }
+        let rest = REST_PER_OBJECT * view.family.members.len() as u32;
         let result = match root.kind {
             Kind::ServiceBusClass => class::reconcile(&cluster, view).await.map(|()| None),
             _ => memory.pass(&cluster, view).await,
@@ -82,6 +86,9 @@ async fn work(
             }
         };
         let next = again_in.map_or(resync_at, |delay| resync_at.min(Instant::now() + delay));
+        if signal.has_changed().unwrap_or(false) {
+            tokio::time::sleep(rest).await;
+        }
         let _ = tokio::time::timeout_at(next, signal.changed()).await;
     }
 }
