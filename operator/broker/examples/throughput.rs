@@ -1,7 +1,7 @@
 //! Measures a broker with 1 KiB durable messages that are sent, received under lock and completed.
 //!
-//! `cargo run --release -p busway-broker --example throughput [FOLDER]`. The data goes in a new folder under FOLDER,
-//! which should be on the disk that is to be measured.
+//! `throughput FOLDER` runs Busway's broker, with its data in a new folder there. `throughput ADDRESS PID` drives a
+//! RabbitMQ that has the queue `load`. `tests/bench/broker.sh` runs both in turn.
 
 #[path = "../tests/broker/wire.rs"]
 mod wire;
@@ -22,7 +22,36 @@ const SINGLE_MESSAGES: u32 = 5_000;
 const QUEUE: &str = "load";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let folder = tempfile::tempdir_in(std::env::args_os().nth(1).map_or_else(std::env::temp_dir, Into::into))?;
+    match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+        [folder] => measure_busway(folder),
+        [address, pid] => {
+            let address = address.parse()?;
+            let wires = [false, true].map(|receives| Wire::open(address).attach(&format!("/queues/{QUEUE}"), receives));
+            measure(wires, Completion::Unconfirmed, pid);
+            Ok(())
+        }
+        _ => Err("usage: throughput FOLDER, or throughput ADDRESS PID".into()),
+    }
+}
+
+/// Busway answers a completion once it is on disk, as Service Bus does. RabbitMQ has no such answer.
+#[derive(Clone, Copy, PartialEq)]
+enum Completion {
+    Confirmed,
+    Unconfirmed,
+}
+
+impl Completion {
+    fn send(self, receiver: &mut Wire, id: u32) {
+        match self {
+            Self::Confirmed => receiver.dispose(id, ACCEPTED, |_| {}),
+            Self::Unconfirmed => receiver.settle(id),
+        }
+    }
+}
+
+fn measure_busway(folder: &str) -> Result<(), Box<dyn std::error::Error>> {
+    let folder = tempfile::tempdir_in(folder)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let admin_token = random_credential();
     let (data_dir, listen) = (folder.path().into(), vec!["127.0.0.1:0".parse()?]);
@@ -31,28 +60,32 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let broker = runtime.block_on(Broker::start(config))?;
     let address = broker.addresses()[0];
     let token = provision(address, admin_token.expose())?;
-    let [mut sender, mut receiver] =
-        [false, true].map(|receives| Wire::connect(address, &token, QUEUE).attach(QUEUE, receives));
+    let wires = [false, true].map(|receives| Wire::connect(address, &token, QUEUE).attach(QUEUE, receives));
     println!("ready in {:.0?}, with {} resident", started.elapsed(), resident_memory().unwrap_or_default());
+    measure(wires, Completion::Confirmed, "self");
+    runtime.block_on(broker.shutdown());
+    Ok(())
+}
 
-    let mut latencies = one_at_a_time(&mut sender, &mut receiver);
+fn measure([mut sender, mut receiver]: [Wire; 2], completion: Completion, broker_pid: &str) {
+    sender.expect(wire::FLOW);
+    let mut latencies = one_at_a_time(&mut sender, &mut receiver, completion);
     latencies.sort();
     let [median, p99] = [50, 99].map(|percent| latencies[latencies.len() * percent / 100]);
-    println!("  from send to receive: median {median:.0?}, p99 {p99:.0?}");
+    println!("  from send to receive: median {}µs, p99 {}µs", median.as_micros(), p99.as_micros());
 
-    let (started, cpu_before) = (Instant::now(), cpu_time("self"));
+    let (started, cpu_before) = (Instant::now(), cpu_time(broker_pid));
     let generator_cpu = std::thread::scope(|threads| {
         let sending = threads.spawn(|| send_all(&mut sender));
-        let receiving = threads.spawn(|| receive_all(&mut receiver));
+        let receiving = threads.spawn(|| receive_all(&mut receiver, completion));
         Some(sending.join().expect("every send is accepted")? + receiving.join().expect("every message arrives")?)
     });
     report("1,000 in flight", PIPELINED_MESSAGES, started);
-    if let (Some(before), Some(after), Some(generator)) = (cpu_before, cpu_time("self"), generator_cpu) {
-        let [broker, generator] = [after - before - generator, generator].map(|time| time / PIPELINED_MESSAGES);
+    if let (Some(before), Some(after), Some(generator)) = (cpu_before, cpu_time(broker_pid), generator_cpu) {
+        let broker = after - before - if broker_pid == "self" { generator } else { Duration::ZERO };
+        let [broker, generator] = [broker, generator].map(|time| time / PIPELINED_MESSAGES);
         println!("  CPU a message: broker {broker:.1?}, generator {generator:.1?}");
     }
-    runtime.block_on(broker.shutdown());
-    Ok(())
 }
 
 /// Makes the queue and a key, and returns a token.
@@ -87,10 +120,10 @@ fn body(number: u32) -> [u8; BODY_BYTES] {
 /// How many deliveries a disposition accepts.
 fn accepted(frame: &wire::Frame<'_>) -> u32 {
     assert_eq!(frame.outcome(), (ACCEPTED, None));
-    frame.number(2) - frame.number(1) + 1
+    frame.fields[2].uint().map_or(1, |last| last - frame.number(1) + 1)
 }
 
-fn one_at_a_time(sender: &mut Wire, receiver: &mut Wire) -> Vec<Duration> {
+fn one_at_a_time(sender: &mut Wire, receiver: &mut Wire, completion: Completion) -> Vec<Duration> {
     receiver.credit(SINGLE_MESSAGES, false);
     receiver.flush();
     let started = Instant::now();
@@ -101,8 +134,11 @@ fn one_at_a_time(sender: &mut Wire, receiver: &mut Wire) -> Vec<Duration> {
         let frame = receiver.expect(TRANSFER);
         let (latency, id) = (sent.elapsed(), frame.number(1));
         assert_eq!(frame.data(), body(number));
-        receiver.dispose(id, ACCEPTED, |_| {});
-        accepted(&receiver.expect(DISPOSITION));
+        completion.send(receiver, id);
+        receiver.flush();
+        if completion == Completion::Confirmed {
+            accepted(&receiver.expect(DISPOSITION));
+        }
         accepted(&sender.expect(DISPOSITION));
         latency
     };
@@ -123,7 +159,7 @@ fn send_all(sender: &mut Wire) -> Option<Duration> {
     cpu_time("thread-self")
 }
 
-fn receive_all(receiver: &mut Wire) -> Option<Duration> {
+fn receive_all(receiver: &mut Wire, completion: Completion) -> Option<Duration> {
     let (mut received, mut completed) = (0, 0);
     while completed < PIPELINED_MESSAGES {
         if receiver.would_wait() {
@@ -134,13 +170,15 @@ fn receive_all(receiver: &mut Wire) -> Option<Duration> {
             TRANSFER => {
                 assert!(frame.data() == body(received), "message {received} is lost, out of order or changed");
                 let id = frame.number(1);
-                receiver.dispose(id, ACCEPTED, |_| {});
+                completion.send(receiver, id);
                 received += 1;
+                completed += u32::from(completion == Completion::Unconfirmed);
             }
             DISPOSITION => completed += accepted(&frame),
             _ => {}
         }
     }
+    receiver.flush();
     cpu_time("thread-self")
 }
 

@@ -107,6 +107,10 @@ class Daemon:
         return self._process.wait(timeout=30)
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def stdout(self):
         return self._logs[0].read_text(errors="replace")
 

@@ -84,17 +84,38 @@ pub struct Wire {
     frames_received: u32,
     /// How many messages have come on the link.
     pub received: u32,
+    /// Whether links ask the broker to confirm settlements, as Microsoft's SDKs do.
+    settles_second: bool,
 }
 
 impl Wire {
-    pub fn connect(address: SocketAddr, token: &str, entity: &str) -> Self {
+    /// Signs in with SASL ANONYMOUS, and begins the session.
+    pub fn open(address: SocketAddr) -> Self {
+        const SASL_FRAME: u8 = 1;
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        let (stream, output) = (BufReader::with_capacity(1 << 18, stream), b"AMQP\x00\x01\x00\x00".to_vec());
-        let mut wire = Self { stream, output, frame: Vec::new(), sent: 0, frames_received: 0, received: 0 };
+        let (stream, output) = (BufReader::with_capacity(1 << 18, stream), b"AMQP\x03\x01\x00\x00".to_vec());
+        let mut wire =
+            Self { stream, output, frame: Vec::new(), sent: 0, frames_received: 0, received: 0, settles_second: false };
+        wire.write(0x41, &[], |out| _ = out.symbol("ANONYMOUS"));
+        wire.output[8 + 5] = SASL_FRAME;
+        wire.exchange_headers();
+        wire.expect(0x44);
+        wire.output.extend_from_slice(b"AMQP\x00\x01\x00\x00");
         wire.write(0x10, &[], |out| _ = out.string("wire"));
         wire.write(0x11, &[], |out| _ = out.null().uint(0).uint(1 << 30).uint(1 << 30));
+        wire.exchange_headers();
+        wire
+    }
+
+    fn exchange_headers(&mut self) {
+        self.flush();
+        self.stream.read_exact(&mut [0; 8]).unwrap();
+    }
+
+    pub fn connect(address: SocketAddr, token: &str, entity: &str) -> Self {
+        let mut wire = Self { settles_second: true, ..Self::open(address) };
         wire.write_attach(0, "$cbs", false);
         wire.write_attach(1, "$cbs", true);
         wire.write_flow(1, 0, 1, false);
@@ -105,8 +126,6 @@ impl Wire {
         });
         out.described(section::VALUE).string(token);
         wire.write_transfer(0, &request);
-        wire.flush();
-        wire.stream.read_exact(&mut [0; 8]).unwrap();
         let status =
             Sections::scan(wire.expect(TRANSFER).payload).unwrap().application_property("status-code").to_value();
         assert_eq!(status, Ok(Value::Int(202)));
@@ -116,7 +135,9 @@ impl Wire {
 
     pub fn attach(mut self, entity: &str, receives: bool) -> Self {
         self.write_attach(LINK, entity, receives);
-        assert!(!self.expect(0x12).fields[5].is_null(), "the link was refused");
+        if self.expect(0x12).fields[if receives { 5 } else { 6 }].is_null() {
+            panic!("the link was refused: {:?}", self.expect(DETACH).fields[2].to_value());
+        }
         self
     }
 
@@ -129,15 +150,17 @@ impl Wire {
     }
 
     fn write_attach(&mut self, handle: u32, address: &str, receives: bool) {
+        let settle_mode = u8::from(self.settles_second);
         self.write(0x12, &[], |out| {
             out.string(&handle.to_string())
                 .uint(handle)
                 .boolean(receives)
                 .value(&Value::Ubyte(0))
-                .value(&Value::Ubyte(1));
+                .value(&Value::Ubyte(settle_mode));
             for terminus in [0x28, 0x29] {
                 out.described(terminus).list(|out| _ = out.string(address));
             }
+            out.null().null().uint(0);
         });
     }
 
@@ -167,6 +190,13 @@ impl Wire {
     pub fn dispose(&mut self, id: u32, outcome: u8, fields: impl FnOnce(&mut Encoder<'_>)) {
         self.write(DISPOSITION, &[], |out| {
             _ = out.boolean(true).uint(id).null().boolean(false).described(outcome).list(fields)
+        });
+    }
+
+    /// Accepts a delivery and asks for no answer.
+    pub fn settle(&mut self, id: u32) {
+        self.write(DISPOSITION, &[], |out| {
+            _ = out.boolean(true).uint(id).null().boolean(true).described(ACCEPTED).list(|_| {})
         });
     }
 
