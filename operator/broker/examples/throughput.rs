@@ -133,7 +133,7 @@ fn one_at_a_time(sender: &mut Wire, receiver: &mut Wire, completion: Completion)
         sender.flush();
         let frame = receiver.expect(TRANSFER);
         let (latency, id) = (sent.elapsed(), frame.number(1));
-        assert_eq!(frame.data(), body(number));
+        assert!(frame.data() == body(number), "message {number} is lost, out of order or changed");
         completion.send(receiver, id);
         receiver.flush();
         if completion == Completion::Confirmed {
@@ -178,7 +178,10 @@ fn receive_all(receiver: &mut Wire, completion: Completion) -> Option<Duration> 
             _ => {}
         }
     }
+    // Dropping the socket could lose the last settlements, and their messages would come back in the next run.
+    receiver.write(wire::CLOSE, &[], |_| {});
     receiver.flush();
+    receiver.expect(wire::CLOSE);
     cpu_time("thread-self")
 }
 

@@ -1,11 +1,12 @@
 """Commands, long-running processes, and waiting."""
 
 import os
+import random
 import socket
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # What to show when a test fails, by title.
@@ -52,8 +53,15 @@ def eventually(check, timeout=60):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that is free, as is the next. It is below the range from which outgoing connections take theirs."""
+    while True:
+        port = random.randrange(12000, 20000)
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", port)),
+            socket.create_server(("127.0.0.1", port + 1)),
+        ):
+            return port
 
 
 @contextmanager
