@@ -13,12 +13,14 @@ throughput() { cargo run --quiet --release --package busway-broker --example thr
 cargo build --release --package busway-broker --example throughput
 
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/busway-bench.XXXXXX")
-port=25671
+port=25671 rounds=${1:-5}
+# A queue for each round, as RabbitMQ brings back messages that were completed just before their connection closed.
+queue='{"name": "load%g", "vhost": "/", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": "quorum"}}'
 cat >"$work/definitions.json" <<END
 {"vhosts": [{"name": "/"}],
  "users": [{"name": "guest", "password": "guest", "tags": []}],
  "permissions": [{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
- "queues": [{"name": "load", "vhost": "/", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": "quorum"}}]}
+ "queues": [$(seq --separator=, --format="$queue" "$rounds")]}
 END
 # Its default credit and window are too small for 1,000 in flight.
 cat >"$work/advanced.config" <<END
@@ -42,9 +44,9 @@ until grep --quiet 'Starting broker.* completed' "$work/output"; do
     sleep 0.2
 done
 
-for round in $(seq "${1:-3}"); do
+for round in $(seq "$rounds"); do
     echo "== Busway, round $round"
     throughput "$work"
     echo "== RabbitMQ, round $round"
-    throughput "127.0.0.1:$port" "$(cat "$work/pid")"
+    throughput "127.0.0.1:$port" "load$round" "$(cat "$work/pid")"
 done

@@ -1,7 +1,7 @@
 //! Measures a broker with 1 KiB durable messages that are sent, received under lock and completed.
 //!
-//! `throughput FOLDER` runs Busway's broker, with its data in a new folder there. `throughput ADDRESS PID` drives a
-//! RabbitMQ that has the queue `load`. `tests/bench/broker.sh` runs both in turn.
+//! `throughput FOLDER` runs Busway's broker, with its data in a new folder there. `throughput ADDRESS QUEUE PID`
+//! drives a RabbitMQ. `tests/bench/broker.sh` runs both in turn.
 
 #[path = "../tests/broker/wire.rs"]
 mod wire;
@@ -24,13 +24,13 @@ const QUEUE: &str = "load";
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [folder] => measure_busway(folder),
-        [address, pid] => {
+        [address, queue, pid] => {
             let address = address.parse()?;
-            let wires = [false, true].map(|receives| Wire::open(address).attach(&format!("/queues/{QUEUE}"), receives));
+            let wires = [false, true].map(|receives| Wire::open(address).attach(&format!("/queues/{queue}"), receives));
             measure(wires, Completion::Unconfirmed, pid);
             Ok(())
         }
-        _ => Err("usage: throughput FOLDER, or throughput ADDRESS PID".into()),
+        _ => Err("usage: throughput FOLDER, or throughput ADDRESS QUEUE PID".into()),
     }
 }
 
@@ -178,10 +178,6 @@ fn receive_all(receiver: &mut Wire, completion: Completion) -> Option<Duration> 
             _ => {}
         }
     }
-    // Dropping the socket could lose the last settlements, and their messages would come back in the next run.
-    receiver.write(wire::CLOSE, &[], |_| {});
-    receiver.flush();
-    receiver.expect(wire::CLOSE);
     cpu_time("thread-self")
 }
 
