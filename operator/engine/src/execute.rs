@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use busway_model::{Change, Claim, Entity, Name, NamespaceSettings, Reason, Refusal, Resource, Standing, Subject};
+use busway_model::{Change, Claim, Entity, Name, NamespaceSettings, Reason, Refusal, Resource, Standing};
 use tokio::time::Instant;
 
 use crate::{Backend, BackendError, Context, Next, Observed, Outcome, Planner, retry::Retries};
@@ -205,9 +205,4 @@ impl<'a> State<'a> {
             path_locks: HashMap::new(),
         }
     }
-}
-
-/// Revocations come first in a round.
-pub(crate) fn is_revocation(claim: &Claim) -> bool {
-    matches!(claim, Claim::Remove { subject: Subject::Grant(_), .. })
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::{
     Applied, Backend, BackendError, Ledger, NamespaceState, Next, Observed, Planner,
-    execute::{Executor, State, is_revocation, is_unbound},
+    execute::{Executor, State, is_unbound},
     retry::Retries,
 };
 
@@ -152,6 +152,6 @@ fn survey(planner: &Planner<'_>, claims: &[&Claim], state: &State<'_>) -> (Vec<P
         held.map_or(Progress::Queued, |(refusal, _)| Progress::Blocked(refusal.clone()))
     };
     let progress = (0..claims.len()).map(&mut progress_of).collect();
-    runnable.sort_by_key(|index| (!is_revocation(claims[*index]), state.retries.holding(claims[*index]).is_some()));
+    runnable.sort_by_key(|index| (!claims[*index].is_revocation(), state.retries.holding(claims[*index]).is_some()));
     (progress, earliest, runnable)
 }

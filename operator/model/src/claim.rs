@@ -71,6 +71,11 @@ pub enum Claim {
 }
 
 impl Claim {
+    /// Whether it takes access away. Such a claim goes first, and goes ahead while paused.
+    pub fn is_revocation(&self) -> bool {
+        matches!(self, Self::Remove { subject: Subject::Grant(_), .. })
+    }
+
     pub fn subject(&self) -> Subject {
         match self {
             Self::Provide(resource, _) => resource.subject(),

@@ -209,7 +209,7 @@ impl Resolver<'_> {
         }
         let paused = [Some(resolved.object.as_ref()), self.bus].into_iter().flatten().find(|object| object.paused);
         match (&resolved.decision, paused) {
-            (Decision::Claim(Claim::Remove { subject: Subject::Grant(_), .. }), _) => {}
+            (Decision::Claim(claim), _) if claim.is_revocation() => {}
             (Decision::Claim(_), Some(paused)) if !self.family.terminating => {
                 let message = format!("{} is paused: remove its annotation {}", paused.id, annotation::PAUSED);
                 resolved.decision = Decision::refused(Reason::Paused, message);
