@@ -105,6 +105,11 @@ fn follow(path: &Path, reached: &mut u64, last_number: &mut u64) -> Result<u64, 
     Ok(journal.whole_bytes)
 }
 
+/// For a store that has had no commit. fjall gives a journal 64 MiB of zeros, which [`inspect`] would search.
+pub fn shorten_empty_journals(store: &Path) -> Result<(), OpenError> {
+    Ok(numbered(store, ".jnl", "journal")?.iter().try_for_each(|(_, path)| File::create(path).map(drop))?)
+}
+
 pub fn inspect(folder: &Path, has_been_used: bool) -> Result<Findings, OpenError> {
     let (last_mark, format) = Witness::read(folder).unzip();
     check_format(format.map(u64::to_be_bytes).as_ref().map(|bytes| &bytes[..]))?;

@@ -120,6 +120,7 @@ fn create(folder: &Path, space: &Arc<Space>) -> Result<(), OpenError> {
     }
     private_folder().create(&unfinished)?;
     drop(open_records(&unfinished, space)?);
+    inspection::shorten_empty_journals(&unfinished)?;
     fs::rename(unfinished, folder.join(STORE))?;
     Ok(lsm_tree::file::fsync_directory(folder)?)
 }

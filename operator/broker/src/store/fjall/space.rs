@@ -48,6 +48,17 @@ fn disk_of(_: &File) -> Option<(u64, u64)> {
     None
 }
 
+/// Makes a file of this length one step longer, in blocks that the disk has set aside.
+fn extend(mut file: &File, length: u64) -> io::Result<()> {
+    // Writing zeros takes a busy broker's processor and disk, but some file systems have no other way.
+    #[cfg(target_os = "linux")]
+    if rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), length, BALLAST_STEP).is_ok() {
+        return Ok(());
+    }
+    file.seek(SeekFrom::Start(length))?;
+    file.write_all(&vec![0; BALLAST_STEP as usize])
+}
+
 impl Space {
     /// The lock on the ballast keeps other brokers out from before there is a store.
     pub fn claim(folder: &Path) -> Result<Self, OpenError> {
@@ -101,17 +112,16 @@ impl Space {
     /// A small store needs little room to drain, so it holds little.
     pub fn adjust_ballast(&self, store_bytes: u64) -> io::Result<()> {
         let wanted = (2 * store_bytes + 1).next_multiple_of(BALLAST_STEP).min(MOST_BALLAST);
-        let mut file = &self.ballast;
-        let held = file.seek(SeekFrom::End(0))?;
+        let held = self.ballast.metadata()?.len();
         self.ballast_bytes.store(held, Relaxed);
         if held > 2 * wanted {
             return self.shrink_ballast(wanted);
         }
-        for _ in (held..wanted).step_by(BALLAST_STEP as usize) {
+        for length in (held..wanted).step_by(BALLAST_STEP as usize) {
             if !(2 * BALLAST_FLOOR..UNKNOWN).contains(&self.measure()) || self.is_closing.load(Relaxed) {
                 break;
             }
-            file.write_all(&vec![0; BALLAST_STEP as usize])?;
+            extend(&self.ballast, length)?;
             self.ballast_bytes.fetch_add(BALLAST_STEP, Relaxed);
         }
         Ok(())
