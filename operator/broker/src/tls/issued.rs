@@ -106,10 +106,15 @@ struct Authority {
 
 impl Authority {
     fn new(created: Timestamp, expiry: Timestamp) -> Result<Self, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let pem = valid(authority_params(&key), created, expiry).self_signed(&key)?.pem();
         Ok(Self { pem, created, expiry, key: Some(key) })
     }
+}
+
+/// With rcgen's own choice, P-384, a handshake would take many times as long.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn authority_params(key: &KeyPair) -> CertificateParams {
@@ -134,7 +139,7 @@ fn sign(
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let certificate = params.signed_by(&key, &Issuer::new(authority_params(authority), authority))?;
     Ok((certificate.pem(), Credential::new(key.serialize_pem())))
 }

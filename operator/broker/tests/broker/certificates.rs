@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use busway_broker::{Issued, PublicCertificate, TlsIdentity};
-use busway_model::Credential;
+use busway_model::{Credential, name::digest};
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -103,6 +103,21 @@ fn a_new_host_gets_a_certificate_from_the_same_authority() {
     let now = Timestamp::now();
     let other = Issued::new(&["other".to_owned()], YEAR, now).unwrap();
     assert!(accepts(&other.identity.ca_pem, &other.renewed(&hosts(), YEAR, now).unwrap(), now));
+}
+
+#[test]
+fn a_new_certificate_has_a_p256_key_also_under_a_stored_p384_authority() {
+    let mut authority = CertificateParams::default();
+    let (key, now) = (KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap(), Timestamp::now());
+    authority.distinguished_name.push(DnType::CommonName, format!("Busway CA {}", digest(&[&key.public_key_pem()], 8)));
+    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    let mut stored = Issued::new(&["old".to_owned()], YEAR, now).unwrap();
+    stored.identity.ca_pem = authority.self_signed(&key).unwrap().pem();
+    stored.authority_keys = Credential::new(key.serialize_pem());
+    let renewed = stored.renewed(&hosts(), YEAR, now).unwrap();
+    assert!(accepts(&stored.identity.ca_pem, &renewed, now));
+    let algorithm = KeyPair::from_pem(renewed.identity.key_pem.expose()).unwrap().algorithm();
+    assert_eq!(algorithm, &rcgen::PKCS_ECDSA_P256_SHA256);
 }
 
 async fn connect(bus: &Bus, trusted: &TlsIdentity, name: &'static str) -> Option<Client> {
