@@ -11,11 +11,14 @@ use crate::bearer::Seal;
 use crate::listener::{self, Services};
 use crate::metrics::{self, Sources};
 use crate::namespace::Namespace;
-use crate::shared::{Committer, Shared};
+use crate::shared::{Committer, Shared, now};
 use crate::store::{Journal, OpenError, Store};
 use crate::{Certificates, Error, PublicCertificate, Storage, TlsIdentity, http, standby};
 
-const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(200);
+/// The pause in the housekeeping, in milliseconds. It is cut short for a scheduled message.
+const LONGEST_PAUSE: i64 = 200;
+/// Each round looks at every entity, so messages that are due at close times share one.
+const SHORTEST_PAUSE: i64 = 20;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -157,9 +160,10 @@ fn load(store: Arc<dyn Store>, seal: Seal, metrics: &Sources) -> Result<(Arc<Sha
 
 async fn keep_house(shared: Arc<Shared>, mut stopped: watch::Receiver<()>) {
     loop {
-        let (has_more, ticket) = shared.with(Namespace::keep_house);
+        let ((has_more, next_due), ticket) = shared.with(|namespace| (namespace.keep_house(), namespace.next_due));
         shared.synced(ticket).await;
-        let pause = if has_more { Duration::from_millis(1) } else { HOUSEKEEPING_INTERVAL };
+        let until_due = next_due.map_or(LONGEST_PAUSE, |due| (due - now()).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        let pause = Duration::from_millis(if has_more { 1 } else { until_due as u64 });
         if tokio::time::timeout(pause, stopped.changed()).await.is_ok() {
             return;
         }

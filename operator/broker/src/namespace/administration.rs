@@ -34,12 +34,12 @@ impl Namespace {
         self.find(&EntityId::Queue(path.clone())).or_else(|| self.find(&EntityId::Topic(path.clone())))
     }
 
-    /// The queues, the topics, or one topic's subscriptions, in the order of their names from `first` on.
-    pub fn siblings_from(&self, first: EntityId) -> impl Iterator<Item = &Node> {
+    /// The ids of the queues, the topics, or one topic's subscriptions, in the order of their names from `first` on.
+    pub fn siblings_from(&self, first: EntityId) -> impl Iterator<Item = u64> {
         let (kind, path) = (first.kind(), first.path().clone());
         let is_sibling =
             move |id: &EntityId| id.kind() == kind && (kind != EntityKind::Subscription || *id.path() == path);
-        self.ids.range(first..).take_while(move |(id, _)| is_sibling(id)).filter_map(|(_, id)| self.nodes.get(id))
+        self.ids.range(first..).take_while(move |(id, _)| is_sibling(id)).map(|(_, id)| *id)
     }
 
     pub fn own_details(&self) -> Details {

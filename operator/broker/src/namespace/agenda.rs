@@ -41,6 +41,11 @@ impl Agenda {
         journal.remove(self.key(time, number));
     }
 
+    /// No record is earlier than this.
+    pub fn next_time(&self) -> Option<i64> {
+        self.cursor.map(|key| key.item as i64)
+    }
+
     /// Passes up to `most` records whose time is `until` or earlier, and returns them. They stay in the store.
     pub fn pass(&mut self, journal: &Journal, until: i64, most: usize) -> Vec<(Key, Bytes)> {
         let is_due = |key: &Key| key.item as i64 <= until;

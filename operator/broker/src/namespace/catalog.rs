@@ -7,6 +7,7 @@ use busway_model::{
 
 use super::accounts::account_of;
 use super::administration::NAMESPACE_DETAILS;
+use super::entity_record::EntityRecord;
 use super::keys::AccessKey;
 use super::quotas::{FilterCounts, check_room};
 use super::routing::Routes;
@@ -152,16 +153,19 @@ impl Namespace {
         self.check_filters(&entity.id, going, filters(&entity))?;
         let rules = Rules::of(&entity)?;
         let id = self.ids.get(&entity.id).copied().unwrap_or_else(|| self.take_id());
-        put_json(&mut self.journal, Table::Entities.key(id), &entity);
         self.reindex(id, .., Routes::remove);
         match self.nodes.get_mut(&id) {
             Some(node) => {
                 self.census.remove(&node.entity);
                 self.census.add(&entity);
+                node.record.write(&mut self.journal, id, &entity);
                 (node.entity, node.rules) = (entity, rules);
                 self.revision += 1;
             }
-            None => self.add_node(id, entity, rules),
+            None => {
+                let record = EntityRecord::create(&mut self.journal, id, &entity);
+                self.add_node(id, entity, rules, record);
+            }
         }
         self.reindex(id, .., Routes::add);
         self.record_update(id);
@@ -189,7 +193,7 @@ impl Namespace {
 
     fn remove_node(&mut self, id: u64) {
         self.reindex(id, .., Routes::remove);
-        let Some(Node { entity, children, queues, .. }) = self.nodes.remove(&id) else { return };
+        let Some(Node { entity, record, children, queues, .. }) = self.nodes.remove(&id) else { return };
         self.ids.remove(&entity.id);
         self.census.remove(&entity);
         if let Some(topic) = self.parent_of(&entity.id) {
@@ -199,7 +203,7 @@ impl Namespace {
             self.remove_node(child);
         }
         self.revoke_all_on(&Scope::Entity(entity.id));
-        self.journal.remove(Table::Entities.key(id));
+        record.remove(&mut self.journal, id);
         self.journal.remove(Table::Details.key(id));
         self.orphans.extend(queues);
         self.revision += 1;

@@ -1,5 +1,7 @@
 //! The ids of the messages that an entity has accepted lately. They are all in the store, and none in memory.
 
+use bytes::Bytes;
+
 use super::agenda::Agenda;
 use super::digest::Digest;
 use crate::message::Message;
@@ -27,14 +29,11 @@ impl Duplicates {
         Table::Seen.detail(self.queue, high, low)
     }
 
-    fn seen_at(&self, journal: &Journal, identity: Digest) -> Option<i64> {
-        let key = self.key(identity);
-        let [time] = or_exit(decode_numbers(key, &or_exit(journal.get(key))?));
-        Some(time as i64)
-    }
-
-    pub fn has_seen_after(&self, journal: &Journal, identity: Digest, time: i64) -> bool {
-        self.seen_at(journal, identity).is_some_and(|seen_at| seen_at > time)
+    /// When each of these was last accepted, if that is on record.
+    pub fn seen_at(&self, journal: &Journal, identities: impl Iterator<Item = Digest>) -> Vec<Option<i64>> {
+        let keys: Vec<_> = identities.map(|identity| self.key(identity)).collect();
+        let time = |key: &Key, record: Bytes| or_exit(decode_numbers::<1>(*key, &record))[0] as i64;
+        keys.iter().zip(or_exit(journal.get_each(&keys))).map(|(key, record)| Some(time(key, record?))).collect()
     }
 
     pub fn remember(&mut self, journal: &mut Journal, identity: Digest, now: i64, nonce: u64) {
@@ -45,11 +44,11 @@ impl Duplicates {
     /// Forgets up to `most` ids that were seen at `until` or earlier. True if there may be more.
     pub fn forget(&mut self, journal: &mut Journal, until: i64, most: usize) -> bool {
         let old = self.by_age.pass(journal, until, most);
-        for (key, record) in &old {
+        let identities = || old.iter().map(|(key, record)| Digest(or_exit(decode_numbers(*key, record))));
+        for (((key, _), identity), seen_at) in old.iter().zip(identities()).zip(self.seen_at(journal, identities())) {
             journal.remove(*key);
-            let identity = Digest(or_exit(decode_numbers(*key, record)));
             // It may have come again since its window closed.
-            if self.seen_at(journal, identity) == Some(key.item as i64) {
+            if seen_at == Some(key.item as i64) {
                 journal.remove(self.key(identity));
             }
         }

@@ -41,9 +41,10 @@ impl Namespace {
             }
         }
         attended.into_iter().for_each(|id| self.touch(id));
-        for id in scheduling {
+        for &id in &scheduling {
             has_more |= self.enqueue_due(id);
         }
+        self.next_due = scheduling.iter().filter_map(|id| self.nodes.get(id)?.main().due.next_time()).min();
         for id in idle {
             // A subscription that is in use has just touched its topic.
             if let Some(node) = self.nodes.get(&id).filter(|node| node.is_idle(self.now, started_at)) {

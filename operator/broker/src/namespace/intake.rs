@@ -120,24 +120,28 @@ impl Namespace {
         let node = self.node(id)?;
         node.check_takes_messages()?;
         self.check_room(node, arrivals.iter().map(Arrival::counted_size).sum())?;
-        let settings = &node.entity.settings;
-        let window_start = self.now - settings.duplicate_detection_history_time_window.as_millis();
-        let (mut accepted, mut identities) = (Vec::with_capacity(arrivals.len()), HashSet::new());
+        let mut accepted = Vec::with_capacity(arrivals.len());
         for arrival in arrivals {
             let placed = self.place(node, &arrival.message)?;
             let partition = arrival.sequence.map_or(placed, partition_of);
-            let mut identity = None;
-            if let Some(history) = &node.duplicates {
-                identity = duplicates::identity(&arrival.message, settings.enable_partitioning);
-                let is_known = |id| !identities.insert(id) || history.has_seen_after(&self.journal, id, window_start);
-                if identity.is_some_and(is_known) {
-                    continue;
-                }
-            }
-            accepted.push(Routed { arrival, partition, identity, copies: None });
+            accepted.push(Routed { arrival, partition, identity: None, copies: None });
         }
+        self.drop_duplicates(node, &mut accepted);
         self.select_copies(id, &mut accepted, MAX_FAN_OUT_BYTES)?;
         Ok(accepted)
+    }
+
+    /// Gives the others their identities, if the entity detects duplicates.
+    fn drop_duplicates(&self, node: &Node, routed: &mut Vec<Routed<'_>>) {
+        let (Some(history), settings) = (&node.duplicates, &node.entity.settings) else { return };
+        let window_start = self.now - settings.duplicate_detection_history_time_window.as_millis();
+        for Routed { arrival, identity, .. } in routed.iter_mut() {
+            *identity = duplicates::identity(&arrival.message, settings.enable_partitioning);
+        }
+        let mut seen_at = history.seen_at(&self.journal, routed.iter().filter_map(|it| it.identity)).into_iter();
+        let mut earlier = HashSet::new();
+        let mut is_new = |id| seen_at.next().flatten().is_none_or(|time| time <= window_start) && earlier.insert(id);
+        routed.retain(|it| it.identity.is_none_or(&mut is_new));
     }
 
     /// Runs a topic's rules on the messages that are due, unless their copies would take more than `most_bytes`.

@@ -10,6 +10,7 @@ mod census;
 mod details;
 mod digest;
 mod duplicates;
+mod entity_record;
 mod entry;
 mod housekeeping;
 mod intake;
@@ -42,6 +43,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use busway_amqp::Error;
 use busway_model::{Entity, EntityId, NamespaceSettings};
+use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use administration::{DescribedKey, Description};
@@ -68,6 +70,7 @@ use crate::sas::{random_bytes, random_credential};
 use crate::store::{Journal, Key, OpenError, StoreError, Table, decode_numbers, encode_numbers};
 use accounts::Accounts;
 use census::Census;
+use entity_record::{EntityRecord, StoredEntities};
 use keys::Keys;
 use orphans::Orphans;
 use relay::Forwarders;
@@ -100,6 +103,8 @@ pub struct Namespace {
     pub meters: Arc<Meters>,
     /// When the housekeeping began.
     started_at: Option<i64>,
+    /// When the first scheduled message is due, as the housekeeping last found it.
+    pub next_due: Option<i64>,
     /// For entities, keys and shared bodies. An id is never used again.
     next_id: u64,
     pub nonces: Nonces,
@@ -120,9 +125,12 @@ fn from_json<T: DeserializeOwned>(key: Key, record: &[u8]) -> Result<T, StoreErr
     serde_json::from_slice(record).map_err(|_| StoreError::damaged(key))
 }
 
+fn to_json(value: &impl Serialize) -> Bytes {
+    serde_json::to_vec(value).expect("the model's types have no map with other keys than text").into()
+}
+
 fn put_json(journal: &mut Journal, key: Key, value: &impl Serialize) {
-    journal
-        .put(key, serde_json::to_vec(value).expect("the model's types have no map with other keys than text").into());
+    journal.put(key, to_json(value));
 }
 
 impl Namespace {
@@ -130,7 +138,10 @@ impl Namespace {
     pub fn load(journal: Journal) -> Result<Self, OpenError> {
         let settings = journal.get(Key::NAMESPACE)?.map(|record| from_json(Key::NAMESPACE, &record)).transpose()?;
         let next_id = journal.get(Key::NEXT_ID)?.map(|record| decode_numbers(Key::NEXT_ID, &record)).transpose()?;
-        let entities: Vec<_> = journal.scan(Table::Entities.all()).collect::<Result<_, _>>()?;
+        let mut entities = StoredEntities::default();
+        journal
+            .scan(Table::Entities.all())
+            .try_for_each(|found| found.and_then(|(key, text)| entities.read(key, &text)))?;
         let mut namespace = Self {
             keys: Keys::load(&journal)?,
             accounts: Accounts::load(&journal)?,
@@ -150,15 +161,15 @@ impl Namespace {
             usage: Usage::default(),
             meters: Arc::default(),
             started_at: None,
+            next_due: None,
             next_id: next_id.map_or(1, |[id]| id),
             nonces: Nonces(u64::from_be_bytes(random_bytes())),
         };
         namespace.throttle.follow(settings.as_ref());
         // A topic is older than its subscriptions, so it comes first.
-        for (key, record) in entities {
-            let entity: Entity = from_json(key, &record)?;
+        for (id, (entity, record)) in entities.0 {
             let rules = Rules::of(&entity).map_err(OpenError::other)?;
-            namespace.add_node(key.owner, entity, rules);
+            namespace.add_node(id, entity, rules, record);
         }
         for record in namespace.journal.scan(Table::Details.all()) {
             let (key, details) = record?;
@@ -182,7 +193,7 @@ impl Namespace {
         Ok(())
     }
 
-    fn add_node(&mut self, id: u64, entity: Entity, rules: Rules) {
+    fn add_node(&mut self, id: u64, entity: Entity, rules: Rules, record: EntityRecord) {
         let mut usage = self.usage.sibling();
         if let Some(topic) = self.parent_of(&entity.id) {
             topic.children.push(id);
@@ -192,7 +203,7 @@ impl Namespace {
         if self.ids.insert(entity.id.clone(), id).is_none() {
             self.census.add(&entity);
         }
-        self.nodes.insert(id, Node::new(id, entity, rules, &usage));
+        self.nodes.insert(id, Node { record, ..Node::new(id, entity, rules, &usage) });
     }
 
     fn parent_of(&mut self, entity: &EntityId) -> Option<&mut Node> {

@@ -5,6 +5,7 @@ use busway_model::{Counts, Entity, EntityKind, EntityStatus, Name, ObservedEntit
 
 use super::details::Details;
 use super::duplicates::Duplicates;
+use super::entity_record::EntityRecord;
 use super::queue::Queue;
 use super::routing::Routes;
 use super::rules::Rules;
@@ -15,6 +16,7 @@ use crate::message::State;
 
 pub struct Node {
     pub entity: Entity,
+    pub record: EntityRecord,
     pub details: Details,
     pub rules: Rules,
     /// A topic's subscriptions.
@@ -36,6 +38,7 @@ impl Node {
         let duplicates = settings.requires_duplicate_detection.then(|| Duplicates::new(queues[0].id));
         Self {
             entity,
+            record: EntityRecord::default(),
             details: Details::default(),
             rules,
             children: Vec::new(),

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use busway_amqp::Error;
-use busway_model::{Name, Rule, quoted};
+use busway_model::{Entity, Name, Rule, quoted};
 
+use super::entity_record::RuleEdit;
 use super::quotas::FilterCounts;
 use super::routing::Routes;
-use super::{Namespace, Node, put_json};
+use super::{Namespace, Node};
 use crate::fault;
-use crate::store::Table;
 
 /// A subscription is stored, and read by the operator, with all of its rules.
 const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -55,15 +55,15 @@ impl Namespace {
     }
 
     fn check_rule(&self, node: u64, going: Option<&Rule>, coming: &Rule) -> Result<(), Error> {
-        let subscription = &self.node(node)?.entity.id;
-        if self.journal.read(Table::Entities.key(node)).len() > MAX_RECORD_BYTES {
+        let Node { entity: Entity { id: subscription, .. }, record, .. } = self.node(node)?;
+        if record.bytes > MAX_RECORD_BYTES {
             return Err(fault::over_quota(format!("The rules of {subscription} take 16 MiB already: delete some.")));
         }
         let fits = || self.check_filters(subscription, FilterCounts::of(going), FilterCounts::of([coming]));
         coming.check().and_then(|()| fits()).map_err(fault::refused)
     }
 
-    /// Parses and indexes only the rule that comes.
+    /// Parses, indexes and stores only the rule that comes.
     fn splice_rules(&mut self, id: u64, going: Range<usize>, coming: Option<Rule>) -> Result<(), Error> {
         let (Node { entity, rules, .. }, position) = (self.node(id)?, going.start);
         let parsed = coming.as_ref().map(|rule| rules.parse_for(position, rule, &entity.id));
@@ -74,8 +74,7 @@ impl Namespace {
         self.reindex(id, going.clone(), Routes::remove);
         let (node, journal) = self.node_mut(id)?;
         node.rules.splice(going.clone(), parsed);
-        node.entity.rules.get_or_insert_default().splice(going, coming);
-        put_json(journal, Table::Entities.key(id), &node.entity);
+        node.record.edit(journal, id, &mut node.entity, RuleEdit { going, coming });
         self.reindex(id, come, Routes::add);
         self.record_update(id);
         Ok(())

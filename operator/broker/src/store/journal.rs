@@ -63,11 +63,17 @@ impl Journal {
         self.open.insert(key, None);
     }
 
+    fn written(&self, key: Key) -> Option<Option<Bytes>> {
+        self.open.get(&key).or_else(|| self.committing.as_ref()?.get(&key)).cloned()
+    }
+
     pub fn get(&self, key: Key) -> Result<Option<Bytes>, StoreError> {
-        match self.open.get(&key).or_else(|| self.committing.as_ref()?.get(&key)) {
-            Some(written) => Ok(written.clone()),
-            None => self.store.get(key),
-        }
+        self.written(key).map_or_else(|| self.store.get(key), Ok)
+    }
+
+    /// [`Self::get`] for each key, in order.
+    pub fn get_each(&self, keys: &[Key]) -> Result<impl Iterator<Item = Option<Bytes>>, StoreError> {
+        Ok(keys.iter().zip(self.store.get_each(keys)?).map(|(key, stored)| self.written(*key).unwrap_or(stored)))
     }
 
     /// A record that must be there.

@@ -21,7 +21,7 @@ pub use postgres::{Candidacy, Database, Leader};
 pub use snapshot::Snapshot;
 
 /// The version of the records. It rises whenever an older broker would misread them.
-pub const FORMAT: u64 = 4;
+pub const FORMAT: u64 = 5;
 
 /// What a record is. The numbers are on disk. A new one must also be in [`Table::ALL`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -121,6 +121,11 @@ pub trait Store: Send + Sync {
     fn commit(&self, batch: &Batch) -> Result<(), StoreError>;
 
     fn get(&self, key: Key) -> Result<Option<Bytes>, StoreError>;
+
+    /// [`Self::get`] for each key, in order. A store that is far away answers them together.
+    fn get_each(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        keys.iter().map(|key| self.get(*key)).collect()
+    }
 
     /// The records in a range within one table, in order, read as they are asked for.
     fn scan(&self, range: RangeInclusive<Key>) -> Records<'_>;

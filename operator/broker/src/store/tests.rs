@@ -52,6 +52,9 @@ fn behaves_as_an_ordered_map<S: Store>(reopen: impl Fn() -> S) {
             expected.extend(value.map(|value| (key, value)));
         }
         prop_assert_eq!(store.get(probe).unwrap(), expected.get(&probe).cloned());
+        let asked: Vec<_> = expected.keys().rev().take(5).copied().chain([probe, Table::Seen.key(1), probe]).collect();
+        let wanted: Vec<_> = asked.iter().map(|key| expected.get(key).cloned()).collect();
+        prop_assert_eq!(store.get_each(&asked).unwrap(), wanted);
         for range in [probe.table.all(), probe.table.of(probe.owner), probe..=*probe.table.all().end()] {
             let wanted: Vec<_> = expected.range(range.clone()).map(|(key, value)| (*key, value.clone())).collect();
             prop_assert_eq!(read_all(&store, range), wanted);

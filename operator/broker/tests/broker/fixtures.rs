@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use busway_amqp::Value;
 use busway_broker::Broker;
 use busway_broker::backup::Reader;
 
+use crate::dotnet_client::DotNet;
 use crate::harness::*;
 use crate::rest::Rest;
 
@@ -19,7 +21,14 @@ fn tar(action: &str, archive: &Path, folder: &Path, rest: &[&str]) {
     assert!(Command::new("tar").arg(action).arg(archive).arg("-C").arg(folder).args(rest).status().unwrap().success());
 }
 
-async fn assert_store_opens_whole(archive: &Path) {
+/// From format 5 on, the sample has a rule that is stored as an edit.
+fn assert_has_edited_rules(bus: &Bus, format: u64) {
+    let rules = bus.entity(&subscription("t", "plain")).unwrap().entity.rules.unwrap();
+    let names: Vec<_> = rules.iter().map(|rule| rule.name.as_str()).collect();
+    assert_eq!(names, if format < 5 { &["$Default"][..] } else { &["$Default", "added"] });
+}
+
+async fn assert_store_opens_whole(archive: &Path, format: u64) {
     let folder = tempfile::tempdir().unwrap();
     tar("-xzf", archive, folder.path(), &["--no-same-owner"]);
     let bus = Bus { broker: Broker::start(embedded(&folder)).await.unwrap(), folder };
@@ -27,24 +36,35 @@ async fn assert_store_opens_whole(archive: &Path) {
     let bus = bus.restart(|config| config.storage = storage).await;
     assert_mentions(&bus.http("GET /busway/v1/trust", ADMIN_TOKEN, "").1, &["audience"]);
     Rest::owner(&bus).take("filler").assert_is(200, "in the journal");
+    assert_has_edited_rules(&bus, format);
     bus.assert_sample_is_whole();
     bus.broker.shutdown().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_data_folders_of_formats_3_and_4_open_whole() {
+async fn the_data_folders_of_formats_3_to_5_open_whole() {
     if is_on_embedded_store() {
-        for format in 3..=4 {
-            assert_store_opens_whole(&kept(&format!("store-{format}.tar.gz"))).await;
+        for format in 3..=5 {
+            assert_store_opens_whole(&kept(&format!("store-{format}.tar.gz")), format).await;
         }
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_backup_of_format_4_is_restored_whole() {
-    let bus = Bus::blank(config).await;
-    bus.restore(&std::fs::read(kept("backup-4.busway")).unwrap(), true).unwrap();
-    bus.assert_sample_is_whole();
+async fn the_backups_of_formats_4_and_5_are_restored_whole() {
+    for format in 4..=5 {
+        let bus = Bus::blank(config).await;
+        bus.restore(&std::fs::read(kept(&format!("backup-{format}.busway"))).unwrap(), true).unwrap();
+        assert_has_edited_rules(&bus, format);
+        bus.assert_sample_is_whole();
+    }
+}
+
+fn add_rule(bus: &Bus) {
+    let filter = Value::Map(vec![("expression".into(), "1 = 0".into())]);
+    let rule = [("rule-name", "added".into()), ("rule-description", Value::Map(vec![("sql-filter".into(), filter)]))];
+    let reply = DotNet::connect(bus).manage("t/Subscriptions/plain", "add-rule", &rule);
+    assert_eq!(reply.property("statusCode"), Value::Int(200));
 }
 
 /// Sends and receives until the store has written a table, and then leaves one message in its journal alone.
@@ -70,6 +90,7 @@ async fn what_this_version_writes_is_kept_as_a_fixture() {
     }
     let (bus, scratch) = (Bus::start().await, tempfile::tempdir().unwrap());
     bus.fill_sample();
+    add_rule(&bus);
     let (backup, mut reader) = (bus.back_up(), Reader::default());
     reader.check(&backup).unwrap();
     let format = reader.finish().unwrap().0.format;
@@ -78,7 +99,7 @@ async fn what_this_version_writes_is_kept_as_a_fixture() {
     broker.shutdown().await;
     let archive = scratch.path().join("store.tar.gz");
     tar("-czSf", &archive, folder.path(), &["--numeric-owner", "--exclude=ballast", "."]);
-    assert_store_opens_whole(&archive).await;
+    assert_store_opens_whole(&archive, format).await;
 
     let written = [
         (format!("store-{format}.tar.gz"), std::fs::read(archive).unwrap()),

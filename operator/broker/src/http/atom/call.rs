@@ -111,8 +111,10 @@ impl<'a> Call<'a> {
             let address = Address { path: Some(node.entity.id.path().clone()), ..Address::default() };
             entities::entry(namespace, node, &self.site, tokens.allow(namespace, &address, Right::Manage))
         };
-        let list =
-            |path: &str, first| envelope::feed(&self.site, path, self.page, namespace.siblings_from(first), describe);
+        let describe_id = |id| describe(namespace.node(id)?);
+        let list = |path: &str, first| {
+            envelope::feed(&self.site, path, self.page, namespace.siblings_from(first), describe_id)
+        };
         let one = |entry: Result<Entry, Error>| Ok(envelope::entry(StatusCode::OK, &self.site, entry?));
         let first = Name::new("");
         match &self.resource {

@@ -12,10 +12,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use busway_amqp::Error;
-use busway_model::{Entity, NamespaceSettings, Reason, Refusal};
+use busway_model::{NamespaceSettings, Reason, Refusal};
 use bytes::Bytes;
 
 use super::body::SharedBody;
+use super::entity_record::StoredEntities;
 use super::keys::AccessKey;
 use super::partition::Partition;
 use super::{Namespace, Node, STEP, accounts};
@@ -50,7 +51,7 @@ struct Restore {
     /// Every id in the backup is below this.
     next_id: u64,
     /// Until they are planned.
-    entities: BTreeMap<u64, Entity>,
+    entities: StoredEntities,
     totals: BTreeMap<Key, Partition>,
     /// Each with its new id.
     nodes: BTreeMap<u64, (u64, Node)>,

@@ -61,7 +61,7 @@ impl Namespace {
     /// Gives each entity that fits a new id. One that does not fit is left out, unless something would be lost.
     pub(super) fn plan_restore(&mut self, restore: &mut Restore) -> Result<(), Refusal> {
         let (settings, mut left_out) = (self.settings_after(restore)?, Vec::new());
-        for (old_id, entity) in std::mem::take(&mut restore.entities) {
+        for (old_id, (entity, _)) in std::mem::take(&mut restore.entities.0) {
             let totals = || restore.totals.range(Table::Totals.key(old_id * 4)..Table::Totals.key(old_id * 4 + 4));
             let fit = match left_out.iter().find(|(id, _)| entity.id.parent().as_ref() == Some(id)) {
                 Some((_, of_topic)) => Err(Refusal::clone(of_topic)),

@@ -75,7 +75,7 @@ impl Restore {
 
 impl Namespace {
     pub(super) fn stage_record(&mut self, restore: &mut Restore, key: Key, record: &Bytes) -> Result<(), Refusal> {
-        if key.table > Table::Totals && !restore.entities.is_empty() {
+        if key.table > Table::Totals && !restore.entities.0.is_empty() {
             self.plan_restore(restore)?;
         }
         self.stage_if_sound(restore, key, record).ok_or_else(|| contradictory(StoreError::damaged(key)))
@@ -89,7 +89,7 @@ impl Namespace {
                 restore.next_id = decode_numbers(key, record).ok().map(|[id]| id).filter(|id| *id < MAX_ID)?;
             }
             Table::Entities | Table::Bodies if key.owner >= restore.next_id => return None,
-            Table::Entities => _ = restore.entities.insert(key.owner, from_json(key, record).ok()?),
+            Table::Entities => restore.entities.read(key, record).ok()?,
             Table::Keys => restore.keys.push(from_json(key, record).ok()?),
             Table::Accounts => restore.accounts.push(from_json(key, record).ok()?),
             Table::Totals if key.item > LAST_PARTITION as u64 => return None,

@@ -11,6 +11,7 @@ use super::plan::number_after;
 use super::{Restore, STATES, contradictory, count_of};
 use crate::backup::{Contents, Restored};
 use crate::namespace::details::Details;
+use crate::namespace::entity_record::EntityRecord;
 use crate::namespace::rules::Rules;
 use crate::namespace::{Namespace, Node, Usage, put_json};
 use crate::store::{StoreError, Table, or_exit};
@@ -113,16 +114,16 @@ impl Namespace {
             if let Some(topic) = self.parent_of(&entity.id) {
                 topic.children.retain(|child| *child != old_id);
             }
-            self.journal.remove(Table::Entities.key(old_id));
+            ours.record.remove(&mut self.journal, old_id);
             self.journal.remove(Table::Details.key(old_id));
             self.orphans.extend(ours.queues);
             self.restores.replaced.insert(old_id);
         }
         // The time in the backup does not count as idle.
         details.accessed_at = self.now;
-        put_json(&mut self.journal, Table::Entities.key(id), &entity);
+        let record = EntityRecord::create(&mut self.journal, id, &entity);
         put_json(&mut self.journal, Table::Details.key(id), &details);
-        self.add_node(id, entity, rules);
+        self.add_node(id, entity, rules, record);
         self.nodes.entry(id).and_modify(|node| node.details = details);
         children
     }

@@ -5,6 +5,7 @@ mod forwarding;
 mod model;
 mod reference;
 mod restore;
+mod rule_edits;
 mod storage;
 
 use std::sync::Arc;

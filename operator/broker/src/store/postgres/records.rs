@@ -33,6 +33,10 @@ const COMMIT: &str = "
 
 const GET: &str = "SELECT value FROM records WHERE key = $1";
 
+const GET_EACH: &str = "
+    SELECT (SELECT value FROM records WHERE key = asked.key)
+    FROM unnest($1::bytea[]) WITH ORDINALITY AS asked (key, position) ORDER BY position";
+
 /// After `$4` bytes of values the rest are null, and the next page starts there.
 const PAGE: &str = "
     SELECT key, CASE WHEN sum(length(value)) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) - length(value) < $4
@@ -50,6 +54,7 @@ pub struct PostgresStore {
     writer: Client,
     commit: Statement,
     get: Statement,
+    get_each: Statement,
     page: Statement,
     /// Held from before a read until what that found is in it, so that a commit meanwhile has the last word.
     recent: Mutex<Recent>,
@@ -89,6 +94,7 @@ impl PostgresStore {
         Ok(Self {
             commit: writer.prepare(COMMIT).await?,
             get: reader.prepare(GET).await?,
+            get_each: reader.prepare(GET_EACH).await?,
             page: reader.prepare(PAGE).await?,
             recent: Mutex::new(Recent::new()),
             removals: Arc::default(),
@@ -163,6 +169,15 @@ impl Store for PostgresStore {
         };
         let (records, _) = self.read_page(key..=last, LARGEST_PAGE, READ_AHEAD_BYTES)?;
         Ok(records.into_iter().next().filter(|(found, _)| *found == key).map(|(_, value)| value))
+    }
+
+    fn get_each(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        if keys.len() < 2 {
+            return keys.iter().map(|key| self.get(*key)).collect();
+        }
+        let encoded: Vec<_> = keys.iter().map(|key| key.encode()).collect();
+        let rows = self.read(&self.get_each, &[&encoded.iter().map(AsRef::as_ref).collect::<Vec<&[u8]>>()])?;
+        Ok(rows.iter().map(|row| row.get::<_, Option<&[u8]>>(0).map(Bytes::copy_from_slice)).collect())
     }
 
     fn scan(&self, range: RangeInclusive<Key>) -> Records<'_> {
