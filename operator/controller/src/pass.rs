@@ -352,6 +352,7 @@ impl Ledger for Books<'_> {
         self.guests.note_binding(&object.id.namespace, self.claims[claim]).await
     }
 
+    /// The patch names the version that was resolved, so it confirms the deletion too.
     async fn note_closure(&self, claim: usize, status: EntityStatus) -> Result<(), LedgerError> {
         let record = self.records.get(&self.claimants[claim].object.id);
         self.records.set(self.cluster.note_closure(&record, Some(status)).await?);

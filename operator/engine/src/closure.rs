@@ -12,13 +12,13 @@ use crate::{
 };
 
 impl Executor<'_> {
-    /// The entity as the backend is to restore it. While it holds messages, nothing is written anywhere.
+    /// The entity as the backend is to restore it, and its status if it will be closed. It fails while the entity holds
+    /// messages, so that nothing is written anywhere.
     pub(crate) async fn prepare_closure(
         &self,
-        claim: usize,
         id: &EntityId,
         namespace: &NamespaceSettings,
-    ) -> Result<Option<Entity>, Setback> {
+    ) -> Result<Option<(Entity, Option<EntityStatus>)>, Setback> {
         let was_just_put = self.state().observed.was_just_put(id);
         if id.parent().is_some() && !was_just_put {
             return Ok(None);
@@ -32,11 +32,8 @@ impl Executor<'_> {
         }
         let shown = found.entity.settings.entity_status.unwrap_or_default();
         let status = self.state().observed.history.status_behind(id, shown);
-        if id.parent().is_none() && status != status.closed() {
-            self.ledger.note_closure(claim, status).await?;
-        }
         found.entity.settings.entity_status = Some(status);
-        Ok(Some(found.entity))
+        Ok(Some((found.entity, Some(status).filter(|_| id.parent().is_none() && status != status.closed()))))
     }
 }
 

@@ -26,10 +26,11 @@ pub trait Ledger: Send + Sync {
     /// Checks, past any cache, that the deletion is still asked for.
     async fn confirm_deletion(&self, claim: usize) -> Result<(), LedgerError>;
 
-    /// Durably records that the entity is about to be closed to senders, and that it had `status`. Unless it is then
-    /// deleted, pass that to [`crate::Reconciler::reopen`]. Only a backend that closes to delete needs it.
-    async fn note_closure(&self, _claim: usize, _status: EntityStatus) -> Result<(), LedgerError> {
-        Ok(())
+    /// [`Self::confirm_deletion`], and durably records that the entity is about to be closed to senders and had
+    /// `status`. Unless it is then deleted, pass that to [`crate::Reconciler::reopen`]. Only a backend that closes to
+    /// delete needs it.
+    async fn note_closure(&self, claim: usize, _status: EntityStatus) -> Result<(), LedgerError> {
+        self.confirm_deletion(claim).await
     }
 
     /// Durably records that a key is about to be made, so that one published earlier is no longer trusted.
@@ -141,9 +142,6 @@ impl<'a> Executor<'a> {
             self.state().rebound.insert(index, claim.clone());
         }
         let Next::Apply(change) = next else { return Ok(()) };
-        if matches!(claim, Claim::Remove { .. }) {
-            self.ledger.confirm_deletion(index).await?;
-        }
         self.write(planner, index, claim, &change).await
     }
 
@@ -194,12 +192,17 @@ impl<'a> Executor<'a> {
         {
             self.ledger.note_new_key(index).await?;
         }
-        let found = match change {
+        let (found, closes_from) = match change {
             Change::DeleteEntity { id, only_if_empty: true } if self.backend.closes_to_delete() => {
-                self.prepare_closure(index, id, &namespace).await?
+                self.prepare_closure(id, &namespace).await?.unzip()
             }
-            _ => before.found.clone(),
+            _ => (before.found.clone(), None),
         };
+        match closes_from.flatten() {
+            Some(status) => self.ledger.note_closure(index, status).await?,
+            None if matches!(claim, Claim::Remove { .. }) => self.ledger.confirm_deletion(index).await?,
+            None => {}
+        }
         let unfiltered =
             match self.backend.apply(change, Context { namespace: &namespace, found: found.as_ref() }).await {
                 Outcome::Done => None,

@@ -9,8 +9,8 @@ use busway_engine::{
     Backend, BackendError, BrokerClient, Context, Endpoint, Ledger, LedgerError, NamespaceState, Outcome, Reconciler,
 };
 use busway_model::{
-    Change, Claim, EntityId, GrantId, KeyValues, NamespaceSettings, ObservedEntity, ObservedGrant, Progress, Reason,
-    Resource, Standing,
+    Change, Claim, EntityId, EntityStatus, GrantId, KeyValues, NamespaceSettings, ObservedEntity, ObservedGrant,
+    Progress, Reason, Resource, Standing,
 };
 
 use crate::claims::{STANDARD, entity, id, key_on, plain, provide, remove};
@@ -21,6 +21,7 @@ struct Rig {
     journal: Mutex<Vec<String>>,
     drops_a_reply: AtomicBool,
     objects_have_changed: AtomicBool,
+    closes_to_delete: bool,
     _broker: (Broker, tempfile::TempDir),
 }
 
@@ -45,8 +46,8 @@ impl Rig {
             client.apply(&Change::PutNamespace(STANDARD), Context { namespace: &STANDARD, found: None }).await,
             Outcome::Done
         );
-        let (journal, drops_a_reply, objects_have_changed) = Default::default();
-        Self { client, journal, drops_a_reply, objects_have_changed, _broker: (broker, folder) }
+        let (journal, drops_a_reply, objects_have_changed, closes_to_delete) = Default::default();
+        Self { client, journal, drops_a_reply, objects_have_changed, closes_to_delete, _broker: (broker, folder) }
     }
 
     /// One pass, and what it wrote down or asked for.
@@ -84,6 +85,10 @@ impl Backend for Rig {
         self.client.keys(id).await
     }
 
+    fn closes_to_delete(&self) -> bool {
+        self.closes_to_delete
+    }
+
     async fn apply(&self, change: &Change, context: Context<'_>) -> Outcome {
         self.journal.lock().unwrap().push("write".to_owned());
         let outcome = self.client.apply(change, context).await;
@@ -99,6 +104,10 @@ impl Ledger for Rig {
 
     async fn confirm_deletion(&self, _: usize) -> Result<(), LedgerError> {
         self.ask_ledger("confirm")
+    }
+
+    async fn note_closure(&self, _: usize, _: EntityStatus) -> Result<(), LedgerError> {
+        self.ask_ledger("note closure")
     }
 }
 
@@ -131,6 +140,20 @@ async fn an_object_that_has_changed_since_it_was_resolved_causes_no_write() {
     journal.sort();
     assert_eq!((progress, journal), (vec![Progress::Queued; 2], vec!["bind".to_owned(), "confirm".to_owned()]));
     assert!(rig.client.get(&id("q"), &STANDARD).await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn the_ledger_is_asked_once_before_a_deletion_and_can_stop_it() {
+    let rig = Rig { closes_to_delete: true, ..Rig::start().await };
+    let suspended = entity("suspended", |s| s.entity_status = Some(EntityStatus::SendDisabled));
+    let claims = [plain("q"), suspended, plain("t"), plain("t/s")].map(|it| provide(it, Standing::New));
+    rig.pass(&mut Reconciler::default(), &claims).await;
+    for (name, question) in [("q", "note closure"), ("suspended", "confirm"), ("t/s", "confirm")] {
+        for (has_changed, expected) in [(true, &[question][..]), (false, &[question, "write"])] {
+            rig.objects_have_changed.store(has_changed, SeqCst);
+            assert_eq!(rig.pass(&mut Reconciler::default(), &[remove(name)]).await.1, expected, "{name}");
+        }
+    }
 }
 
 #[tokio::test]
