@@ -20,7 +20,7 @@ impl Cluster {
                 let workload = Workload::new(bus, class, self.broker_image()?.clone());
                 let lifetime = self.options.certificate_lifetime;
                 Ok(Box::new(InCluster::new(
-                    self.client.clone(),
+                    self.paced_client.clone(),
                     workload,
                     self.issuer.clone(),
                     self.rollout.clone(),

@@ -20,7 +20,9 @@ pub const MANAGER: &str = "busway";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 pub struct Cluster {
+    /// For what must not wait behind the passes: the watches, the Lease and the webhook.
     pub client: Client,
+    pub paced_client: Client,
     pub index: Index,
     pub events: Events,
     pub accounts: Accounts,
@@ -38,6 +40,10 @@ impl Cluster {
 
     pub fn api(&self, kind: Kind, namespace: &str) -> Api<Stored> {
         api(&self.client, kind, namespace)
+    }
+
+    pub fn paced_api(&self, kind: Kind, namespace: &str) -> Api<Stored> {
+        api(&self.paced_client, kind, namespace)
     }
 }
 

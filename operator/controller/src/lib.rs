@@ -18,6 +18,7 @@ mod metrics;
 mod objects;
 mod operator;
 pub mod outside;
+mod pacing;
 mod pass;
 mod secrets;
 mod settle;

@@ -67,7 +67,7 @@ impl Cluster {
     async fn annotate(&self, record: &Record, annotations: serde_json::Value) -> Result<Arc<Record>, LedgerError> {
         let patch = json!({"metadata": {"resourceVersion": record.resource_version, "annotations": annotations}});
         let id = &record.object.id;
-        let answer = self.api(id.kind, &id.namespace).patch(&id.name, &params(), &Patch::Merge(patch)).await;
+        let answer = self.paced_api(id.kind, &id.namespace).patch(&id.name, &params(), &Patch::Merge(patch)).await;
         self.take_answer(record, "annotate", answer)
     }
 
@@ -84,7 +84,7 @@ impl Cluster {
             "annotations": {annotation::BINDING: binding.map(ToString::to_string)},
         }});
         let id = &record.object.id;
-        let answer = self.api(id.kind, &id.namespace).patch(&id.name, &params(), &Patch::Merge(patch)).await;
+        let answer = self.paced_api(id.kind, &id.namespace).patch(&id.name, &params(), &Patch::Merge(patch)).await;
         self.take_answer(record, "update the finalizer of", answer)
     }
 
@@ -124,14 +124,15 @@ impl Cluster {
     pub async fn patch_status(&self, record: &Record, status: &Status) -> Result<Arc<Record>, LedgerError> {
         let id = &record.object.id;
         let patch = json!({"metadata": {"resourceVersion": record.resource_version}, "status": status});
-        let answer = self.api(id.kind, &id.namespace).patch_status(&id.name, &params(), &Patch::Merge(patch)).await;
+        let answer =
+            self.paced_api(id.kind, &id.namespace).patch_status(&id.name, &params(), &Patch::Merge(patch)).await;
         self.take_answer(record, "update the status of", answer)
     }
 
     /// Fails unless the API server still has exactly this version.
     pub async fn confirm(&self, record: &Record) -> Result<(), LedgerError> {
         let id = &record.object.id;
-        let current = self.take_answer(record, "read", self.api(id.kind, &id.namespace).get(&id.name).await)?;
+        let current = self.take_answer(record, "read", self.paced_api(id.kind, &id.namespace).get(&id.name).await)?;
         if current.resource_version == record.resource_version { Ok(()) } else { Err(LedgerError::Outdated) }
     }
 
@@ -152,7 +153,7 @@ impl Cluster {
     /// Deleting a CRD deletes its objects, which nobody means as a wish to delete what they stand for.
     pub async fn is_crd_going(&self, kind: Kind) -> Result<bool, BackendError> {
         let name = crd::name(kind);
-        let found = Api::<CustomResourceDefinition>::all(self.client.clone()).get_metadata_opt(&name).await;
+        let found = Api::<CustomResourceDefinition>::all(self.paced_client.clone()).get_metadata_opt(&name).await;
         let found = found.map_err(|error| failed(&format!("read the CRD {name}"), &error))?;
         Ok(found.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()))
     }

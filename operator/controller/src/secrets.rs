@@ -154,7 +154,7 @@ impl Cluster {
         rotor: &Rotor<'_>,
     ) -> Result<Option<Stamp>, Refusal> {
         let owner = &publication.owner.object.id;
-        let api = Api::<Secret>::namespaced(self.client.clone(), &owner.namespace);
+        let api = Api::<Secret>::namespaced(self.paced_client.clone(), &owner.namespace);
         let found = api.get_opt(name).await;
         let found = found.map_err(|error| as_refusal(failed(&format!("read the Secret {name}"), &error)))?;
         found.iter().try_for_each(|found| self.check_may_overwrite(owner, found))?;
@@ -226,7 +226,7 @@ impl Cluster {
                 continue;
             }
             let preconditions = Some(Preconditions { uid: secret.uid, resource_version: None });
-            let api = Api::<Secret>::namespaced(self.client.clone(), &id.namespace);
+            let api = Api::<Secret>::namespaced(self.paced_client.clone(), &id.namespace);
             match api.delete(&name, &DeleteParams { preconditions, ..DeleteParams::default() }).await {
                 Err(error) if !is_outdated(&error) => return Err(failed(&format!("delete the Secret {name}"), &error)),
                 _ => {}

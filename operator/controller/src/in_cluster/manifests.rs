@@ -171,7 +171,12 @@ impl Workload {
             .filter(|(_, _, target)| self.ports().any(|(name, _)| name == *target))
             .map(|(name, port, target)| json!({"name": name, "port": port, "targetPort": target}))
             .collect();
-        self.object("v1", "Service", &self.name, "spec", json!({"selector": self.labels(), "ports": ports}))
+        let mut spec = json!({"selector": self.labels(), "ports": ports});
+        // The only pod serves a second or two before its first probe, and holds connections while its store opens.
+        if self.database().is_none() {
+            spec["publishNotReadyAddresses"] = json!(true);
+        }
+        self.object("v1", "Service", &self.name, "spec", spec)
     }
 
     /// The broker reads its admin token at start, so a new one replaces the pod. A new certificate does not.

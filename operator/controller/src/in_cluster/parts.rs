@@ -3,8 +3,6 @@
 mod diagnosis;
 mod store;
 
-use std::time::Duration;
-
 use busway_broker::random_credential;
 use busway_engine::BackendError;
 use busway_model::{Credential, Reason, Refusal};
@@ -20,7 +18,6 @@ use kube::{
     api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
-use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
     Rollout,
@@ -31,11 +28,6 @@ use crate::{
     cluster::{MANAGER, failed, is_not_found},
 };
 
-/// A start reads every broker's objects at once. Each read in flight is a connection, and thousands would starve the Lease.
-static READS: Semaphore = Semaphore::const_new(16);
-/// A read that is lost with its API server must give up its turn.
-const READ_TIMEOUT: Duration = Duration::from_secs(20);
-
 /// One of the objects, and whether it exists.
 struct Part {
     api: Api<DynamicObject>,
@@ -45,14 +37,17 @@ struct Part {
 }
 
 impl Part {
-    async fn read(client: &Client, namespace: &str, resource: ApiResource, name: String) -> Result<Self, BackendError> {
-        let api = Api::namespaced_with(client.clone(), namespace, &resource);
+    fn unread(client: &Client, namespace: &str, resource: ApiResource, name: String) -> Self {
         let title = format!("the {} {name}", resource.kind);
-        let _turn = READS.acquire().await;
-        let silence = |_| BackendError::new(format!("cannot read {title}: the API server does not answer"));
-        let found = timeout(READ_TIMEOUT, api.get_opt(&name)).await.map_err(silence)?;
-        let found = found.map_err(|error| failed(&format!("read {title}"), &error))?;
-        Ok(Self { api, name, title, found })
+        Self { api: Api::namespaced_with(client.clone(), namespace, &resource), name, title, found: None }
+    }
+
+    async fn read_if(mut self, may_exist: bool) -> Result<Self, BackendError> {
+        if may_exist {
+            let found = self.api.get_opt(&self.name).await;
+            self.found = found.map_err(|error| failed(&format!("read {}", self.title), &error))?;
+        }
+        Ok(self)
     }
 
     fn field(&self, pointer: &str) -> Option<&Value> {
@@ -151,14 +146,17 @@ pub struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub async fn read(client: &Client, workload: &'a Workload) -> Result<Self, BackendError> {
-        let read = |resource, name| Part::read(client, &workload.bus.namespace, resource, name);
+        let part = |resource, name| Part::unread(client, &workload.bus.namespace, resource, name);
+        let read = |resource, name| part(resource, name).read_if(true);
         let (claim, service, secret, stateful_set, mut policy, mut budget) = futures::try_join!(
             read(ApiResource::erase::<PersistentVolumeClaim>(&()), workload.name.clone()),
             read(ApiResource::erase::<Service>(&()), workload.name.clone()),
             read(ApiResource::erase::<Secret>(&()), workload.secret_name()),
             read(ApiResource::erase::<StatefulSet>(&()), workload.name.clone()),
             read(ApiResource::erase::<NetworkPolicy>(&()), workload.name.clone()),
-            read(ApiResource::erase::<PodDisruptionBudget>(&()), workload.name.clone()),
+            // A broker on a volume has one pod, and its store never changes.
+            part(ApiResource::erase::<PodDisruptionBudget>(&()), workload.name.clone())
+                .read_if(workload.database().is_some()),
         )?;
         let wanted_policy = workload.network_policy(client.default_namespace());
         // A tenant's own policy or budget may have this name.

@@ -32,6 +32,9 @@ impl Parts<'_> {
         if let Some(words) = container.as_ref().and_then(last_words) {
             return Some(format!("the broker is not running, and last stopped with: {words}"));
         }
+        if database.is_none() && container.as_ref().is_some_and(awaits_first_probe) {
+            return None;
+        }
         let describe = format!("see `kubectl -n {namespace} describe statefulset/{name} pod/{name}-0`");
         Some(match database {
             Some(secret) if container.and_then(|container| container.state?.running).is_some() => format!(
@@ -51,6 +54,12 @@ impl Parts<'_> {
     }
 }
 
+/// It may be serving already. One that has failed before must first pass the probe.
+fn awaits_first_probe(container: &ContainerStatus) -> bool {
+    let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
+    is_running && container.started != Some(true) && container.restart_count == 0
+}
+
 /// The last line of the log of a container that has failed, and is not running again.
 fn last_words(container: &ContainerStatus) -> Option<String> {
     let state = container.state.as_ref().filter(|state| state.running.is_none())?;
@@ -66,6 +75,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_a_broker_on_its_first_run_is_tried_before_its_probe_has_passed() {
+        let is_tried = |state: &str, started: bool, restarts: u32| {
+            let container = json!({"state": {state: {}}, "started": started, "restartCount": restarts});
+            awaits_first_probe(&serde_json::from_value(container).unwrap())
+        };
+        assert!(is_tried("running", false, 0));
+        assert!(!is_tried("waiting", false, 0) && !is_tried("running", true, 0) && !is_tried("running", false, 1));
+    }
 
     #[test]
     fn a_stopped_brokers_last_words_are_read_from_either_log_format() {
