@@ -9,6 +9,7 @@ from growth.clients import QUEUE, go_program
 from growth.stage import BODY, Times, compare, cpu_seconds
 
 from support import manifests
+from support.azure import FakeArm
 from support.process import environment, run
 
 RUNS = 3
@@ -57,6 +58,32 @@ def objects(stage, size):
     start_dev(stage, "`dev`, a later start", source)
 
 
+def azure(stage, size):
+    """`fake-arm` is unthrottled, and its CPU time is not counted."""
+    with FakeArm(stage.fake_arm, stage.folder) as arm:
+        source = stage.write("objects.yaml", arm.bus_class, *topology(size))
+
+        def command(title, *words):
+            stage.command(title, *words, source, "--azure-credential=environment", env=arm.settings)
+
+        command("`apply` on Azure, {} objects to create", "apply", "--yes")
+        command("`plan` on Azure, unchanged", "plan", "--detailed-exitcode")
+        command("`status` on Azure", "status", "-f")
+        command("`destroy` on Azure", "destroy", "--yes")
+
+
+def template(stage, size):
+    kind = "Microsoft.ServiceBus/namespaces"
+    resources = [{"type": kind, "name": "legacy", "sku": {"name": "Standard"}}]
+    for number in range(size):
+        name = f"[concat(parameters('bus'), '/q{number}')]"
+        resources.append({"type": f"{kind}/queues", "name": name, "properties": {"lockDuration": "PT30S"}})
+    schema = "https://schema.management.azure.com/schemas/2019-04-01/deploymentTemplate.json#"
+    parameters = {"bus": {"type": "String", "defaultValue": "legacy"}}
+    source = stage.write("template.json", {"$schema": schema, "parameters": parameters, "resources": resources})
+    assert stage.command("`import`, a template of {} queues", "import", source, runs=RUNS).count("kind: Queue") == size
+
+
 def drawing(stage, size):
     """Subscriptions that forward to other topics at random, which is the hardest to lay out."""
     topics, chance = [f"t{number}" for number in range(size // 16)], random.Random(1)
@@ -83,4 +110,4 @@ def messages(stage, size):
 
 
 def measure(options):
-    return compare(options, "commands", {objects: 1000, drawing: 50, messages: 2000})
+    return compare(options, "commands", {objects: 1000, azure: 100, template: 500, drawing: 50, messages: 2000})

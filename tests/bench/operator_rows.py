@@ -16,10 +16,11 @@ MOST_MEMORY = {1000: "≤ 40", 10000: "≤ 100"}
 
 def figure(found):
     name, objects = found["row"], found["objects"]
-    circumstances = [f"{objects:,} objects"] * (name != "first message") + [BACKENDS[found["backend"]]]
+    circumstances = [f"{objects:,} objects"] * (not name.startswith("first message")) + [BACKENDS[found["backend"]]]
     title = ", ".join([name[0].upper() + name[1:], *circumstances])
     if "floor_seconds" in found:
-        return Figure("operator", title, "s", found["seconds"], found["floor_seconds"], "≤ 1.25x", found["ratio"])
+        target = None if name.endswith("in the floor") else "≤ 1.25x"
+        return Figure("operator", title, "s", found["seconds"], found["floor_seconds"], target, found["ratio"])
     if "p99_ms" in found:
         target = "≤ 5" if name.startswith("webhook") else "≤ 100"
         return Figure("operator", f"{title}: p99", "ms", found["p99_ms"], target=target)

@@ -3,6 +3,10 @@
 from growth import clients, requests
 from growth.stage import compare
 
+# These read the store, which takes a round trip there.
+ON_POSTGRES = {clients.settling: 500, requests.duplicates: 300}
+
 
 def measure(options):
-    return compare(options, "growth", clients.CASES | requests.CASES)
+    embedded = compare(options, "growth", clients.CASES | requests.CASES)
+    return embedded + compare(options, "growth", ON_POSTGRES, is_on_postgres=True)

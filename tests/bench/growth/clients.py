@@ -4,7 +4,7 @@ import functools
 import os
 from pathlib import Path
 
-from azure.servicebus import ServiceBusMessage
+from azure.servicebus import ServiceBusClient, ServiceBusMessage, TransportType
 
 from growth.stage import BODY
 from support import ROOT
@@ -31,9 +31,10 @@ def in_go(stage, title, scenario, size):
     program(stage, title, go_program(), scenario, size)
 
 
-def python(stage, size):
+def in_python(stage, title, size, **options):
     stage.create("q", "Queue")
-    with stage.timed(f"Python: {ROUND_TRIP}"), client(stage.connection_string) as bus:
+    bus = ServiceBusClient.from_connection_string(stage.connection_string, retry_total=0, **options)
+    with stage.timed(f"{title}: {ROUND_TRIP}"), bus:
         with bus.get_queue_sender("q") as sender:
             for _ in range(size // 100):
                 sender.send_messages([ServiceBusMessage(BODY) for _ in range(100)])
@@ -42,6 +43,16 @@ def python(stage, size):
                 for message in take(receiver, 100):
                     receiver.complete_message(message)
     stage.expect(QUEUE, active=0)
+
+
+def python(stage, size):
+    in_python(stage, "Python", size)
+
+
+def websockets(stage, size):
+    # Over WebSockets this SDK drops the port of the connection string.
+    endpoint, transport = f"sb://localhost:{stage.broker.port}", TransportType.AmqpOverWebsocket
+    in_python(stage, "Python over WebSockets", size, transport_type=transport, custom_endpoint_address=endpoint)
 
 
 def javascript(stage, size):
@@ -90,4 +101,4 @@ def links(stage, size):
     in_go(stage, "Send, peek and receive on each of {} queues, over one connection", "links", size)
 
 
-CASES = {python: 500, javascript: 1000, go: 1000, java: 500, settling: 1000, sessions: 500, links: 200}
+CASES = {python: 500, websockets: 300, javascript: 1000, go: 1000, java: 500, settling: 1000, sessions: 300, links: 200}

@@ -4,6 +4,7 @@ import json
 from urllib.parse import urlsplit
 
 from growth.stage import BATCH, BODY
+from support import metrics
 
 QUEUE = {"queue": "q"}
 
@@ -44,12 +45,24 @@ def bodies(stage, size):
             assert stage.request("DELETE", "/q/messages/head").text == BODY * size
 
 
+def duplicates(stage, size):
+    stage.create("q", "Queue", "<RequiresDuplicateDetection>true</RequiresDuplicateDetection>")
+    ids = [[f"{batch}-{number}" for number in range(size)] for batch in range(10)]
+    batches = [json.dumps([{"Body": "x", "BrokerProperties": {"MessageId": each}} for each in some]) for some in ids]
+    with stage.timed("HTTP: 20 batches of {} messages, half of them duplicates"):
+        for batch in batches * 2:
+            stage.request("POST", "/q/messages", batch, BATCH)
+    stage.expect(QUEUE, active=10 * size)
+
+
 def queues(stage, size):
     with stage.timed("Administration: create {} queues"):
         for number in range(size):
             stage.create(f"q{number}", "Queue")
     with stage.timed("Administration: list {} queues"):
         page_through(stage, "/$Resources/Queues", size)
+    with stage.timed("Scrape the metrics of a broker with {} queues, 10 times"):
+        assert all(metrics.get(stage.metrics_port, "/metrics")[0] == 200 for _ in range(10))
     with stage.timed("Administration: read and delete {} queues"):
         for number in range(size):
             stage.request("GET", f"/q{number}")
@@ -99,4 +112,4 @@ def operators_api(stage, size):
             stage.admin("POST", "changes", {"deleteEntity": {"id": name, "onlyIfEmpty": True}})
 
 
-CASES = {http: 300, bodies: 25, queues: 1000, subscriptions: 200, rules: 200, operators_api: 1000}
+CASES = {http: 300, bodies: 25, duplicates: 300, queues: 1000, subscriptions: 200, rules: 1000, operators_api: 1000}

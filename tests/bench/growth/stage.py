@@ -18,8 +18,8 @@ from azure.servicebus._pyamqp.utils import generate_sas_token
 from results import Figure, quantity
 
 from support import manifests
-from support.broker import LOOPBACK, Broker, issue_credentials
-from support.process import run
+from support.broker import LOOPBACK, Broker, Postgres, issue_credentials
+from support.process import free_port, run
 
 # Ten times the work may take this much more. What is quadratic takes up to a hundred times.
 TARGET = "≤ 20x"
@@ -48,14 +48,16 @@ def children_seconds():
 class Stage(ExitStack):
     """The namespace is empty but for a key that may do everything."""
 
-    def __init__(self, busway):
+    def __init__(self, options, is_on_postgres):
         super().__init__()
-        self.busway, self.samples = busway, defaultdict(list)
+        self.busway, self.fake_arm, self.samples = options.busway, options.bin / "fake-arm", defaultdict(list)
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         credentials = issue_credentials(self.folder / "credentials")
-        self.broker = self.enter_context(
-            Broker(busway, "broker", self.folder, credentials, "--data", self.folder / "store")
-        )
+        store, self.metrics_port = ["--data", self.folder / "store"], free_port()
+        if is_on_postgres:
+            store = ["--name=bench", "--postgres", self.enter_context(Postgres(self.folder / "postgres")).secret]
+        flags = [*store, f"--metrics-address={LOOPBACK}:{self.metrics_port}"]
+        self.broker = self.enter_context(Broker(self.busway, "broker", self.folder, credentials, *flags))
         owner = self.write("owner.yaml", manifests.bus(), manifests.role("owner", "ServiceBusNamespace/bus", "Owner"))
         self.broker.apply([owner], self.folder / "secrets")
         self.connection_string = next(self.folder.glob("secrets/*/owner/connectionString")).read_text()
@@ -121,23 +123,23 @@ class Stage(ExitStack):
         assert {name: counts[name] for name in wanted} == wanted, counts
 
 
-def perform(busway, case, size):
-    with Stage(busway) as stage:
+def perform(options, case, size, is_on_postgres):
+    with Stage(options, is_on_postgres) as stage:
         case(stage, size)
     return {title: Times(*map(statistics.median, zip(*each, strict=True))) for title, each in stage.samples.items()}
 
 
-def compare(options, table, cases):
+def compare(options, table, cases, is_on_postgres=False):
     """Runs each case at its usual size and at ten times that."""
     figures = []
     for case, size in cases.items():
         if options.rows and case.__name__ not in options.rows:
             continue
         started = time.perf_counter()
-        usual, large = perform(options.busway, case, size), perform(options.busway, case, 10 * size)
+        usual, large = (perform(options, case, each, is_on_postgres) for each in (size, 10 * size))
         print(f"{case.__name__}: {time.perf_counter() - started:.0f} s", file=sys.stderr)
         for title in usual:
             elapsed = " / ".join(quantity(times[title].elapsed, "") for times in (usual, large))
-            name, more = title.format(f"{size:,}"), {"Elapsed, ms": elapsed}
+            name, more = "On PostgreSQL. " * is_on_postgres + title.format(f"{size:,}"), {"Elapsed, ms": elapsed}
             figures.append(Figure(table, name, "ms", large[title].cpu, usual[title].cpu, TARGET, more=more))
     return figures

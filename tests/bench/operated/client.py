@@ -3,7 +3,7 @@
 import asyncio
 import json
 import ssl
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -75,14 +75,24 @@ class Client:
     async def watch(self, path):
         """The changes from now on."""
         version = (await self.call("GET", f"{path}?limit=1&resourceVersion=0&labelSelector=none"))["metadata"]
-        reader, writer, status, _ = await self._ask(
-            "GET", f"{path}?watch=1&resourceVersion={version['resourceVersion']}"
-        )
-        assert status == 200, f"cannot watch {path}: {status}"
-        try:
-            yield Watch(reader)
-        finally:
-            writer.transport.abort()
+        async with aclosing(self._changes(path, version["resourceVersion"])) as changes:
+            yield Watch(changes)
+
+    async def _changes(self, path, version):
+        """The API server ends a watch that falls behind, so this goes on with another."""
+        while True:
+            reader, writer, status, _ = await self._ask("GET", f"{path}?watch=1&resourceVersion={version}")
+            try:
+                assert status == 200, f"cannot watch {path}: {status}"
+                rest = b""
+                async for chunk in _chunks(reader):
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for event in map(json.loads, lines):
+                        assert event["type"] != "ERROR", event["object"]
+                        version = event["object"]["metadata"]["resourceVersion"]
+                        yield event["type"], event["object"]
+            finally:
+                writer.transport.abort()
 
     async def _ask(self, method, path, body=None, media_type="application/json"):
         self._idle = [connection for connection in self._idle if not connection[0].at_eof()]
@@ -105,21 +115,8 @@ async def _chunks(reader):
 
 
 class Watch:
-    def __init__(self, reader):
-        self._events = self._read(reader)
-
-    @staticmethod
-    async def _read(reader):
-        rest = b""
-        async for chunk in _chunks(reader):
-            *lines, rest = (rest + chunk).split(b"\n")
-            for event in map(json.loads, lines):
-                assert event["type"] != "ERROR", event["object"]
-                yield event["type"], event["object"]
-        raise RuntimeError("the API server ended a watch")
-
-    def __aiter__(self):
-        return self._events
+    def __init__(self, events):
+        self._events = events
 
     async def until(self, holds, count=1):
         """Reads until holds(type, object) has been true of `count` different objects, and gives the last."""

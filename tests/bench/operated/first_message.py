@@ -42,11 +42,11 @@ def measure(binaries, folder, results, rounds):
 
         for number in range(rounds):
             least, served, seconds = (timed(kind, number) for kind in ("bare", "served", "bus"))
-            figures = {"seconds": seconds, "floor_seconds": least, "ratio": seconds / least}
-            results.add("first message", "broker", 3, **figures, served_seconds=served, served_ratio=seconds / served)
+            for row, floor in {"first message": least, "first message, a Service in the floor": served}.items():
+                results.add(row, "broker", 3, seconds=seconds, floor_seconds=floor, ratio=seconds / floor)
 
 
-async def _run_bare_pod(client, namespace, probes=None):
+async def _run_bare_pod(client, namespace):
     """The same image, until Kubernetes calls it ready. It has no probe, no Service and no client."""
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
     container = {
@@ -59,7 +59,7 @@ async def _run_bare_pod(client, namespace, probes=None):
     pod = {
         "automountServiceAccountToken": False,
         "securityContext": {"runAsNonRoot": True, "fsGroup": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container | (probes or {})],
+        "containers": [container],
         "volumes": [
             {"name": "data", "persistentVolumeClaim": {"claimName": "busway-bus"}},
             {"name": "credentials", "secret": {"secretName": "credentials"}},
@@ -74,11 +74,10 @@ async def _run_bare_pod(client, namespace, probes=None):
 
 
 async def _run_served_pod(client, namespace):
-    """The bare pod with a broker's startup probe, until a Service leads to it: all of the time but the operator's."""
+    """The bare pod, until a Service leads to it."""
     spec = {"selector": LABELS, "ports": [{"port": 5671}]}
     await client.call("POST", path_of("services", namespace, api=CORE), {"metadata": {"name": "bare"}, "spec": spec})
-    probe = {"httpGet": {"path": "/healthz", "port": 5671, "scheme": "HTTPS"}, "periodSeconds": 1}
-    await _run_bare_pod(client, namespace, {"startupProbe": probe})
+    await _run_bare_pod(client, namespace)
     await _once_reachable(lambda: socket.create_connection((f"bare.{namespace}.svc", 5671)).close())
 
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	bus "github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
+
+	"busway/scenarios/fatal"
 )
 
 const batchSize = 100
@@ -19,28 +21,17 @@ const batchSize = 100
 var (
 	ctx    = context.Background()
 	body   = make([]byte, 1024)
-	client = must(bus.NewClientFromConnectionString(os.Getenv("CONNECTION_STRING"), nil))
+	client = fatal.Must(bus.NewClientFromConnectionString(os.Getenv("CONNECTION_STRING"), nil))
 )
 
 type message = *bus.ReceivedMessage
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
 
 // forEach works on a batch at once, as an application with several handlers does.
 func forEach(messages []message, handle func(message) error) {
 	for batch := range slices.Chunk(messages, batchSize) {
 		var handlers sync.WaitGroup
 		for _, each := range batch {
-			handlers.Go(func() { check(handle(each)) })
+			handlers.Go(func() { fatal.Check(handle(each)) })
 		}
 		handlers.Wait()
 	}
@@ -48,7 +39,7 @@ func forEach(messages []message, handle func(message) error) {
 
 func receive(receiver *bus.Receiver, size int, handle func(message) error) (all []message) {
 	for len(all) < size {
-		batch := must(receiver.ReceiveMessages(ctx, min(batchSize, size-len(all)), nil))
+		batch := fatal.Must(receiver.ReceiveMessages(ctx, min(batchSize, size-len(all)), nil))
 		forEach(batch, handle)
 		all = append(all, batch...)
 	}
@@ -61,18 +52,18 @@ func complete(receiver *bus.Receiver, size int) {
 
 func roundTrip(sender *bus.Sender, receiver *bus.Receiver, size int) {
 	for range size / batchSize {
-		batch := must(sender.NewMessageBatch(ctx, nil))
+		batch := fatal.Must(sender.NewMessageBatch(ctx, nil))
 		for range batchSize {
-			check(batch.AddMessage(&bus.Message{Body: body}, nil))
+			fatal.Check(batch.AddMessage(&bus.Message{Body: body}, nil))
 		}
-		check(sender.SendMessageBatch(ctx, batch, nil))
+		fatal.Check(sender.SendMessageBatch(ctx, batch, nil))
 	}
 	complete(receiver, size)
 }
 
 func peek(receiver *bus.Receiver, size int) {
 	for size > 0 {
-		page := must(receiver.PeekMessages(ctx, batchSize, nil))
+		page := fatal.Must(receiver.PeekMessages(ctx, batchSize, nil))
 		if len(page) == 0 {
 			log.Fatalf("%d messages are missing", size)
 		}
@@ -84,22 +75,22 @@ func schedule(sender *bus.Sender, size int) {
 	var numbers []int64
 	batch := slices.Repeat([]*bus.Message{{Body: body}}, batchSize)
 	for range size / batchSize {
-		numbers = append(numbers, must(sender.ScheduleMessages(ctx, batch, time.Now().Add(time.Hour), nil))...)
+		numbers = append(numbers, fatal.Must(sender.ScheduleMessages(ctx, batch, time.Now().Add(time.Hour), nil))...)
 	}
 	for some := range slices.Chunk(numbers, batchSize) {
-		check(sender.CancelScheduledMessages(ctx, some, nil))
+		fatal.Check(sender.CancelScheduledMessages(ctx, some, nil))
 	}
 }
 
 func sessions(size int) {
 	for range size {
-		session := must(client.AcceptNextSessionForQueue(ctx, "q", nil))
-		check(session.CompleteMessage(ctx, must(session.ReceiveMessages(ctx, 1, nil))[0], nil))
-		check(session.SetSessionState(ctx, body, nil))
-		if !slices.Equal(must(session.GetSessionState(ctx, nil)), body) {
+		session := fatal.Must(client.AcceptNextSessionForQueue(ctx, "q", nil))
+		fatal.Check(session.CompleteMessage(ctx, fatal.Must(session.ReceiveMessages(ctx, 1, nil))[0], nil))
+		fatal.Check(session.SetSessionState(ctx, body, nil))
+		if !slices.Equal(fatal.Must(session.GetSessionState(ctx, nil)), body) {
 			log.Fatal("the state has changed")
 		}
-		check(session.Close(ctx))
+		fatal.Check(session.Close(ctx))
 	}
 }
 
@@ -107,16 +98,16 @@ func sessions(size int) {
 func links(size int) {
 	for number := range size {
 		queue := fmt.Sprint("q", number)
-		check(must(client.NewSender(queue, nil)).SendMessage(ctx, &bus.Message{Body: body}, nil))
-		receiver := must(client.NewReceiverForQueue(queue, nil))
+		fatal.Check(fatal.Must(client.NewSender(queue, nil)).SendMessage(ctx, &bus.Message{Body: body}, nil))
+		receiver := fatal.Must(client.NewReceiverForQueue(queue, nil))
 		peek(receiver, 1)
 		complete(receiver, 1)
 	}
 }
 
 func main() {
-	size := must(strconv.Atoi(os.Args[2]))
-	sender, receiver := must(client.NewSender("q", nil)), must(client.NewReceiverForQueue("q", nil))
+	size := fatal.Must(strconv.Atoi(os.Args[2]))
+	sender, receiver := fatal.Must(client.NewSender("q", nil)), fatal.Must(client.NewReceiverForQueue("q", nil))
 	deadLetter := func(each message) error { return receiver.DeadLetterMessage(ctx, each, nil) }
 	switch os.Args[1] {
 	case "round-trip":
@@ -129,12 +120,12 @@ func main() {
 	case "defer":
 		deferred := receive(receiver, size, func(each message) error { return receiver.DeferMessage(ctx, each, nil) })
 		forEach(deferred, func(each message) error {
-			return deadLetter(must(receiver.ReceiveDeferredMessages(ctx, []int64{*each.SequenceNumber}, nil))[0])
+			return deadLetter(fatal.Must(receiver.ReceiveDeferredMessages(ctx, []int64{*each.SequenceNumber}, nil))[0])
 		})
 	case "dead-letter":
 		receive(receiver, size, deadLetter)
 	case "dead-letters":
-		complete(must(client.NewReceiverForQueue("q", &bus.ReceiverOptions{SubQueue: bus.SubQueueDeadLetter})), size)
+		complete(fatal.Must(client.NewReceiverForQueue("q", &bus.ReceiverOptions{SubQueue: bus.SubQueueDeadLetter})), size)
 	case "schedule":
 		schedule(sender, size)
 	case "sessions":
@@ -144,5 +135,5 @@ func main() {
 	default:
 		log.Fatalf("there is no scenario %q", os.Args[1])
 	}
-	check(client.Close(ctx))
+	fatal.Check(client.Close(ctx))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"log"
 	"net"
 	"os"
 	"time"
@@ -13,35 +12,26 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
+
+	"busway/scenarios/fatal"
 )
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
 
 func main() {
 	ctx, topic, host := context.Background(), os.Args[1], os.Getenv("SERVICEBUS_NAMESPACE")
-	credential := must(azidentity.NewWorkloadIdentityCredential(nil))
+	credential := fatal.Must(azidentity.NewWorkloadIdentityCredential(nil))
 	options := &azservicebus.ClientOptions{RetryOptions: azservicebus.RetryOptions{MaxRetries: -1}}
 	// Only under busway dev does the host have a port, which the SDK would take for a part of its name.
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		options.TLSConfig = &tls.Config{ServerName: name}
 	}
-	client := must(azservicebus.NewClient(host, credential, options))
+	client := fatal.Must(azservicebus.NewClient(host, credential, options))
 
-	check(must(client.NewSender(topic, nil)).SendMessage(ctx, &azservicebus.Message{Body: []byte("hello")}, nil))
-	counts := must(must(admin.NewClient(host, credential, nil)).GetSubscriptionRuntimeProperties(ctx, topic, "all", nil))
+	fatal.Check(fatal.Must(client.NewSender(topic, nil)).SendMessage(ctx, &azservicebus.Message{Body: []byte("hello")}, nil))
+	counts := fatal.Must(fatal.Must(admin.NewClient(host, credential, nil)).GetSubscriptionRuntimeProperties(ctx, topic, "all", nil))
 	fmt.Println("counted", counts.ActiveMessageCount)
 
-	receiver := must(client.NewReceiverForSubscription(topic, "all", nil))
-	fmt.Println("peeked", string(must(receiver.PeekMessages(ctx, 1, nil))[0].Body))
+	receiver := fatal.Must(client.NewReceiverForSubscription(topic, "all", nil))
+	fmt.Println("peeked", string(fatal.Must(receiver.PeekMessages(ctx, 1, nil))[0].Body))
 	for {
 		messages, err := receiver.ReceiveMessages(ctx, 1, nil)
 		if err != nil {
@@ -49,7 +39,7 @@ func main() {
 			time.Sleep(time.Hour)
 			return
 		}
-		check(receiver.CompleteMessage(ctx, messages[0], nil))
+		fatal.Check(receiver.CompleteMessage(ctx, messages[0], nil))
 		fmt.Println("received", string(messages[0].Body))
 	}
 }

@@ -7,22 +7,16 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"os"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
-)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		log.Fatal(err)
-	}
-	return value
-}
+	"busway/scenarios/fatal"
+)
 
 func main() {
 	options := &admin.ClientOptions{}
 	options.Retry.MaxRetries = -1
-	client := must(admin.NewClientFromConnectionString(string(must(io.ReadAll(os.Stdin))), options))
-	fmt.Println(must(client.GetQueueRuntimeProperties(context.Background(), os.Args[1], nil)).ActiveMessageCount)
+	client := fatal.Must(admin.NewClientFromConnectionString(string(fatal.Must(io.ReadAll(os.Stdin))), options))
+	fmt.Println(fatal.Must(client.GetQueueRuntimeProperties(context.Background(), os.Args[1], nil)).ActiveMessageCount)
 }

@@ -4,26 +4,20 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
+
+	"busway/scenarios/fatal"
 )
 
 var hasShortRetries = os.Getenv("RETRIES") == "short"
 
 func say(kind, detail string) {
 	fmt.Println(time.Now().UnixMilli(), kind, strings.ReplaceAll(detail, "\n", " "))
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		log.Fatal(err)
-	}
-	return value
 }
 
 // The SDK retries a completion on the link that brought the message, even if that is gone, for about 45 seconds.
@@ -58,9 +52,9 @@ func main() {
 			MaxRetries: 60, RetryDelay: 100 * time.Millisecond, MaxRetryDelay: time.Second,
 		}
 	}
-	client := must(azservicebus.NewClientFromConnectionString(os.Getenv("CONNECTION_STRING"), &options))
-	sender := must(client.NewSender(os.Getenv("QUEUE"), nil))
-	receiver := must(client.NewReceiverForQueue(os.Getenv("QUEUE"), nil))
+	client := fatal.Must(azservicebus.NewClientFromConnectionString(os.Getenv("CONNECTION_STRING"), &options))
+	sender := fatal.Must(client.NewSender(os.Getenv("QUEUE"), nil))
+	receiver := fatal.Must(client.NewReceiverForQueue(os.Getenv("QUEUE"), nil))
 	for number := 0; ; number++ {
 		if err := roundTrip(sender, receiver, strconv.Itoa(number)); err != nil {
 			say("failed", err.Error())
