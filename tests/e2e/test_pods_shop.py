@@ -44,8 +44,8 @@ def replace_broker_pod(shop):
 
     def serving_again():
         [endpoints] = shop.items("endpointslices", "--selector=kubernetes.io/service-name=busway-bus")
-        ready = [each["targetRef"]["uid"] for each in endpoints["endpoints"] or [] if each["conditions"]["ready"]]
-        assert ready not in ([], [old])
+        pods = [each["targetRef"]["uid"] for each in endpoints["endpoints"] or [] if each["conditions"]["serving"]]
+        assert pods not in ([], [old])
 
     eventually(serving_again, timeout=120)
 

@@ -52,9 +52,7 @@ const LONGEST_LISTING: Duration = Duration::from_secs(60);
 
 /// Runs until `shutdown` completes, or the Lease is lost.
 pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-    let config = kube::Config::infer().await.map_err(|error| Error::NoCluster(kube::Error::InferConfig(error)))?;
-    let client = kube::Client::try_from(config.clone()).map_err(Error::NoCluster)?;
-    let paced_client = paced(config.try_into().map_err(Error::NoCluster)?);
+    let client = kube::Client::try_default().await.map_err(Error::NoCluster)?;
     let accounts = Accounts::new(client.clone());
     let mut tasks = JoinSet::new();
     let (index, wakeups) = Index::new();
@@ -63,6 +61,7 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result
     let (synced, is_synced) = watch::channel(false);
     let lease = Lease::new(client.clone(), &options.identity);
     let issuer = ClusterIssuer::new(client.clone());
+    let paced_client = paced(client.clone());
     let cluster =
         Arc::new(Cluster { client, paced_client, issuer, rollout: Arc::default(), index, events, accounts, options });
     tasks.spawn(roll_brokers(cluster.clone()));

@@ -1,6 +1,7 @@
 """A Kubernetes client that is light enough not to be the limit: HTTP/1.1 on kept connections, and watches."""
 
 import asyncio
+import itertools
 import json
 import ssl
 from contextlib import aclosing, asynccontextmanager
@@ -76,14 +77,17 @@ class Client:
         """The changes from now on."""
         version = (await self.call("GET", f"{path}?limit=1&resourceVersion=0&labelSelector=none"))["metadata"]
         async with aclosing(self._changes(path, version["resourceVersion"])) as changes:
+            await anext(changes)
             yield Watch(changes)
 
     async def _changes(self, path, version):
-        """The API server ends a watch that falls behind, so this goes on with another."""
-        while True:
+        """Gives None once it is open. The API server ends a watch that falls behind, so it goes on with another."""
+        for attempt in itertools.count():
             reader, writer, status, _ = await self._ask("GET", f"{path}?watch=1&resourceVersion={version}")
             try:
                 assert status == 200, f"cannot watch {path}: {status}"
+                if attempt == 0:
+                    yield None
                 rest = b""
                 async for chunk in _chunks(reader):
                     *lines, rest = (rest + chunk).split(b"\n")

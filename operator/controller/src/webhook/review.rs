@@ -108,11 +108,10 @@ async fn judge(cluster: &Cluster, old: Option<&Arc<Object>>, new: &Arc<Object>, 
             _ => return verdict,
         };
         // The edit that would allow this object may have been stored an instant ago.
-        // No class and no label lifts a tier's limit on an entity.
-        let is_policy = reason != Reason::TierLimit || new.id.kind == Kind::ServiceBusNamespace;
-        let neighbours = outlook.rests_on.iter().filter(|id| is_policy || id.kind != Kind::ServiceBusClass);
-        let neighbours = futures::future::join_all(neighbours.map(|id| await_object(cluster, id)));
-        let labels = OptionFuture::from(is_policy.then(|| await_labels(cluster, &new.id.namespace)));
+        let neighbours = futures::future::join_all(outlook.rests_on.iter().map(|id| await_object(cluster, id)));
+        // No label lifts a limit of a tier.
+        let labels =
+            OptionFuture::from((reason != Reason::TierLimit).then(|| await_labels(cluster, &new.id.namespace)));
         let _ = timeout(CATCH_UP, futures::future::join(neighbours, labels)).await;
         has_caught_up = true;
     }

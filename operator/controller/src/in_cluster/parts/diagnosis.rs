@@ -1,5 +1,6 @@
 //! Why a broker is not serving, in words for the status.
 
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::{Api, Client};
 use serde_json::Value;
@@ -7,6 +8,7 @@ use serde_json::Value;
 use super::Parts;
 
 const LONGEST_QUOTE: usize = 500;
+const QUICK_START: SignedDuration = SignedDuration::from_secs(5);
 
 impl Parts<'_> {
     pub(super) fn is_serving(&self) -> bool {
@@ -54,10 +56,12 @@ impl Parts<'_> {
     }
 }
 
-/// It may be serving already. One that has failed before must first pass the probe.
+/// It may be serving already. One that is slow, or has failed before, must first pass the probe.
 fn awaits_first_probe(container: &ContainerStatus) -> bool {
-    let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
-    is_running && container.started != Some(true) && container.restart_count == 0
+    let started_at = container.state.as_ref().and_then(|state| state.running.as_ref()?.started_at.as_ref());
+    started_at.is_some_and(|time| Timestamp::now().duration_since(time.0) < QUICK_START)
+        && container.started != Some(true)
+        && container.restart_count == 0
 }
 
 /// The last line of the log of a container that has failed, and is not running again.
@@ -77,13 +81,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_broker_on_its_first_run_is_tried_before_its_probe_has_passed() {
-        let is_tried = |state: &str, started: bool, restarts: u32| {
-            let container = json!({"state": {state: {}}, "started": started, "restartCount": restarts});
+    fn only_a_broker_in_its_first_seconds_is_tried_before_its_probe_has_passed() {
+        let is_tried = |seconds: i64, started: bool, restarts: u32| {
+            let state =
+                json!({"running": {"startedAt": (Timestamp::now() - SignedDuration::from_secs(seconds)).to_string()}});
+            let container = json!({"state": state, "started": started, "restartCount": restarts});
             awaits_first_probe(&serde_json::from_value(container).unwrap())
         };
-        assert!(is_tried("running", false, 0));
-        assert!(!is_tried("waiting", false, 0) && !is_tried("running", true, 0) && !is_tried("running", false, 1));
+        assert!(is_tried(0, false, 0));
+        assert!(!is_tried(60, false, 0) && !is_tried(0, true, 0) && !is_tried(0, false, 1));
     }
 
     #[test]
