@@ -70,7 +70,7 @@ def quantity(number, unit):
         return ""
     decimals = 2 - math.floor(math.log10(abs(number))) if number else 0
     decimals = 0 if isinstance(number, int) else decimals
-    text = f"{round(number, decimals):,.{min(max(decimals, 0), 2)}f}"
+    text = f"{round(number, decimals):,.{min(max(decimals, 0), 2 if abs(number) >= 0.01 else 3)}f}"
     return text + unit if unit in ("×", "/s", "") else f"{text} {unit}"
 
 
