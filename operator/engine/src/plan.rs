@@ -316,17 +316,7 @@ fn provide_namespace<'a>(
         return Next::Blocked(adoption_refused("the namespace", &busway_model::list(&differences)));
     }
     let entities = observed.entities.values().map(|found| &found.entity).chain(declared);
-    let casualties = entities.filter(|_| wanted.tier != found.tier).filter_map(|entity| {
-        let fault = entity.check(wanted).into_iter().find(|fault| fault.reason == Reason::TierLimit)?;
-        Some((&entity.id, fault))
-    });
-    match casualties.min_by_key(|(id, _)| (id.kind() != EntityKind::Topic, *id)) {
-        Some((id, fault)) => {
-            let message = format!("spec.tier cannot become {} because of {id}: {fault}", wanted.tier);
-            Next::Blocked(Refusal::new(Reason::TierLimit, message))
-        }
-        None => put,
-    }
+    wanted.check_tier_change(found, entities).map_or_else(Next::Blocked, |()| put)
 }
 
 fn provide_grant(wanted: &Grant, standing: Standing, observed: &Observed) -> Next {

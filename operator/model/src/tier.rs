@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Reason, Refusal, TimeSpan};
+use crate::{Entity, EntityKind, Reason, Refusal, TimeSpan, settings_check};
 
 pub const SUBSCRIPTIONS_PER_TOPIC: usize = 2_000;
 pub const SQL_FILTERS_PER_TOPIC: usize = 2_000;
@@ -127,6 +127,21 @@ impl NamespaceSettings {
 
     pub fn refuses_keys(&self) -> bool {
         self.disable_local_auth == Some(true)
+    }
+
+    /// Refuses another tier if one of the namespace's entities would exceed it.
+    pub fn check_tier_change<'a>(
+        &self,
+        found: &Self,
+        entities: impl Iterator<Item = &'a Entity>,
+    ) -> Result<(), Refusal> {
+        let casualties = entities.take_while(|_| self.tier != found.tier).filter_map(|entity| {
+            Some((&entity.id, settings_check::on_tier(entity.id.kind(), &entity.settings, self).into_iter().next()?))
+        });
+        let Some((id, fault)) = casualties.min_by_key(|(id, _)| (id.kind() != EntityKind::Topic, *id)) else {
+            return Ok(());
+        };
+        Err(Refusal::new(Reason::TierLimit, format!("spec.tier cannot become {} because of {id}: {fault}", self.tier)))
     }
 
     /// Refuses what only a new namespace could give.

@@ -81,16 +81,9 @@ impl Namespace {
         refuse_any(&settings.check())?;
         if let Some(found) = &self.settings {
             settings.check_change_from(found)?;
+            settings.check_tier_change(found, self.nodes.values().map(|node| &node.entity))?;
             settings.messaging_units = settings.messaging_units.or(found.messaging_units);
             settings.disable_local_auth = settings.disable_local_auth.or(found.disable_local_auth);
-        }
-        if !settings.tier.has_standard_features()
-            && let Some(topic) = self.ids.keys().find(|id| id.kind() == EntityKind::Topic)
-        {
-            let (tier, fix) = (settings.tier, "delete the topic first, or set spec.tier back");
-            let message =
-                format!("spec.tier is {tier}, which has no topics, but the namespace contains {topic}: {fix}");
-            return Err(Refusal::new(Reason::TierLimit, message));
         }
         if settings.refuses_keys() != self.refuses_keys() {
             let event = if settings.refuses_keys() { REVOKED } else { GRANTED };

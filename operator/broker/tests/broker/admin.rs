@@ -55,6 +55,23 @@ async fn a_refused_change_names_its_reason_and_changes_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_tier_is_not_lowered_under_an_entity_that_needs_it() {
+    let bus = Bus::start().await;
+    let to_basic = || bus.change(Change::PutNamespace(NamespaceSettings::of(Tier::Basic)));
+    let fortnight = |queue: &mut Entity| queue.settings.default_message_time_to_live = TimeSpan::days(14);
+    assert_mentions(&to_basic().unwrap_err().message, &["queue \"q\"", "defaultMessageTimeToLive"]);
+    bus.put(queue("q"), fortnight).unwrap();
+    bus.put(queue("s"), |queue| {
+        fortnight(queue);
+        queue.settings.requires_session = true;
+    })
+    .unwrap();
+    assert_mentions(&to_basic().unwrap_err().message, &["queue \"s\"", "requiresSession"]);
+    bus.change(Change::DeleteEntity { id: queue("s"), only_if_empty: true }).unwrap();
+    to_basic().unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_update_keeps_messages_and_what_it_leaves_unset() {
     let bus = Bus::start().await;
     let (id, rules) = (subscription("t", "s"), vec![Rule { filter: Filter::Sql("2 > 1".into()), ..Rule::match_all() }]);

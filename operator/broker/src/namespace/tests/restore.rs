@@ -230,6 +230,7 @@ fn a_restore_that_would_lose_something_is_refused() {
         (
             |it| {
                 it.delete(topic());
+                it.delete(queue("q"));
                 it.namespace.apply(Change::PutNamespace(NamespaceSettings::of(Tier::Basic))).unwrap();
             },
             Reason::TierLimit,

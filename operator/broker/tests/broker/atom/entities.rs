@@ -33,6 +33,7 @@ async fn the_tier_limits_what_applications_make() {
     let bus = Bus::start().await;
     let admin = Admin::of(&bus);
     assert_eq!(admin.get("$namespaceinfo").one("MessagingSKU"), "Standard");
+    bus.change(Change::DeleteEntity { id: queue("q"), only_if_empty: true }).unwrap();
     bus.change(Change::PutNamespace(NamespaceSettings::of(Tier::Basic))).unwrap();
     let info = admin.get("$namespaceinfo");
     assert_eq!([info.one("MessagingSKU"), info.one("Name")], ["Basic", "shop"]);
