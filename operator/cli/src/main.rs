@@ -85,3 +85,19 @@ fn main() -> ExitCode {
         |()| ExitCode::SUCCESS,
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn help_offers_only_the_flags_that_a_command_can_use() {
+        let mut busway = Command::command();
+        for (flag, offering, refusing) in
+            [("--context", "plan", ["apply", "destroy"]), ("--arm-id", "peek", ["backup", "restore"])]
+        {
+            let mut offers = |name| busway.find_subcommand_mut(name).unwrap().render_help().to_string().contains(flag);
+            assert!(offers(offering) && !refusing.into_iter().any(offers), "{flag}");
+        }
+    }
+}

@@ -87,6 +87,7 @@ pub struct ApplyArgs {
 }
 
 #[derive(clap::Args)]
+#[command(mut_args(reach::hiding(&["context", "kubeconfig", "all_namespaces"])))]
 pub struct WriteArgs {
     /// Do not ask for confirmation
     #[arg(short, long)]

@@ -40,6 +40,11 @@ pub struct Args {
     pub azure_credential: Option<SignIn>,
 }
 
+/// Leaves shared flags out of the help of a command that can only say why it refuses them.
+pub fn hiding(flags: &[&str]) -> impl Fn(clap::Arg) -> clap::Arg {
+    |arg| if flags.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
+}
+
 /// It goes into URLs.
 fn namespace_name(text: &str) -> Result<String, &'static str> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';

@@ -10,7 +10,7 @@ mod tunnel;
 
 use std::{collections::HashMap, fmt, sync::Arc};
 
-pub use args::Args;
+pub use args::{Args, hiding};
 pub use azure::{Azure, arm_id};
 use busway_api::{Catalog, Family, Object, ObjectRef, place};
 use busway_controller::outside::Record;

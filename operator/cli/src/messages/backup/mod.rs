@@ -14,7 +14,7 @@ use reqwest::{RequestBuilder, Response, StatusCode};
 
 use super::counted;
 use super::scope::{self, short_name};
-use crate::reach::Door;
+use crate::reach::{Door, hiding};
 
 /// How long the broker may be silent.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -22,6 +22,7 @@ const STANDARD_STREAM: &str = "-";
 
 #[derive(clap::Args)]
 #[group(id = "target")]
+#[command(mut_args(hiding(&["arm_id", "azure_credential", "filename"])))]
 struct Target {
     #[command(flatten)]
     scope: scope::Args,
