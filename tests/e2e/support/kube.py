@@ -177,15 +177,15 @@ def control_plane(folder):
 
 
 @cache
-def operator_token(kube):
-    return kube.within(RELEASE_NAMESPACE).kubectl("create", "token", "busway").stdout.strip()
+def operator_token(kube, account="busway"):
+    return kube.within(RELEASE_NAMESPACE).kubectl("create", "token", account).stdout.strip()
 
 
-def operator_kubeconfig(kube):
+def operator_kubeconfig(kube, account="busway"):
     """A kubeconfig with the chart's service account, so that every test also tests the chart's RBAC."""
     config = json.loads(kube.kubectl("config", "view", "--output=json").stdout)
-    config["users"][0]["user"] = {"token": operator_token(kube)}
+    config["users"][0]["user"] = {"token": operator_token(kube, account)}
     config["contexts"][0]["context"]["namespace"] = RELEASE_NAMESPACE
-    path = kube.folder / "operator.kubeconfig"
+    path = kube.folder / f"{account}.kubeconfig"
     path.write_text(json.dumps(config))
     return path

@@ -143,3 +143,30 @@ async fn abandon(State(backups): State<Arc<Backups>>, Path(id): Path<u64>) {
     backups.upload.lock().await.take_if(|(latest, _)| *latest == id);
     backups.shared.with(|namespace| namespace.abandon_restore(id, "its caller has withdrawn it"));
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::namespace::Namespace;
+    use crate::store::{BEHIND_BYTES, Journal, MemoryStore, Table};
+
+    #[tokio::test]
+    async fn a_request_that_is_dropped_half_way_ends_the_restore() {
+        let store = Arc::new(MemoryStore::default());
+        let namespace = Namespace::load(Journal::open(store.clone()).unwrap()).unwrap();
+        let (shared, _committer) = Shared::start(namespace).unwrap();
+        let backups = State(Arc::new(Backups { shared: shared.clone(), upload: Mutex::default() }));
+        let Ok(Json(id)) = begin(backups.clone(), Json(RestoreOptions::default())).await else { panic!("refused") };
+        let goes_on = async || add_piece(backups.clone(), Path(id), Bytes::new()).await.is_ok();
+        assert!(goes_on().await);
+
+        {
+            let _slow_disk = store.gate.lock();
+            shared.with(|namespace| namespace.journal.put(Table::Bodies.key(0), vec![0; BEHIND_BYTES].into()));
+            assert!(goes_on().now_or_never().is_none());
+        }
+        assert!(!goes_on().await);
+    }
+}
