@@ -2,15 +2,14 @@
 
 import json
 import random
-import subprocess
-import time
 
 from growth.clients import QUEUE, go_program
-from growth.stage import BODY, Times, compare, cpu_seconds
+from growth.dev import start_and_edit
+from growth.stage import BODY, compare
 
 from support import manifests
 from support.azure import FakeArm
-from support.process import environment, run
+from support.process import run
 
 RUNS = 3
 
@@ -30,17 +29,6 @@ def topology(size):
     return objects
 
 
-def start_dev(stage, title, source):
-    command = [stage.busway, "dev", source, "--data", stage.folder / "dev", "--port=0"]
-    started = time.perf_counter()
-    with subprocess.Popen(command, env=environment({}), stdout=subprocess.PIPE, text=True) as dev:
-        try:
-            assert any(line.startswith("Watching") for line in dev.stdout), "busway dev has ended"
-            stage.samples[title].append(Times((time.perf_counter() - started) * 1000, cpu_seconds(dev.pid) * 1000))
-        finally:
-            dev.terminate()
-
-
 def objects(stage, size):
     source, secrets = stage.write("objects.yaml", *topology(size)), f"--secrets={stage.folder}/secrets"
     run(stage.busway, "destroy", "--yes", stage.folder / "owner.yaml", *stage.where)
@@ -54,8 +42,7 @@ def objects(stage, size):
     stage.command("`status`", "status", "-f", source, *stage.where, runs=RUNS)
     stage.command("`import`", "import", *stage.where, runs=RUNS)
     stage.command("`destroy`", "destroy", "--yes", source, *stage.where)
-    start_dev(stage, "`dev`, until it serves", source)
-    start_dev(stage, "`dev`, a later start", source)
+    start_and_edit(stage, source)
 
 
 def azure(stage, size):

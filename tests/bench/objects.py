@@ -14,12 +14,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
 
-from operated import first_message, rows
+from operated import first_message, kubectl, rows
 from operated.stage import BACKENDS, new_stage
 
 # Only "lifecycle" is run at every size. Peak memory comes with each of the first four.
 IN_ONE_NAMESPACE = ["lifecycle", "edit", "restart", "webhook"]
-ROWS = [*IN_ONE_NAMESPACE, "spread-restart", "first-message"]
+ROWS = [*IN_ONE_NAMESPACE, "kubectl", "spread-restart", "first-message"]
 
 
 def size_and_rounds(text):
@@ -57,6 +57,8 @@ async def in_one_namespace(arguments, folder, results):
             wanted = set(arguments.rows) & set(IN_ONE_NAMESPACE if size == max(arguments.sizes)[0] else ["lifecycle"])
             for backend, bus in list(buses.items()) * (rounds if wanted else 0):
                 await rows.one_namespace(stage, results, backend, bus, size, wanted)
+        for backend, bus in buses.items() if "kubectl" in arguments.rows else ():
+            await kubectl.measure(stage, results, backend, bus)
 
 
 async def in_many_namespaces(arguments, folder, results, backend):
@@ -74,7 +76,7 @@ def main():
         if arguments.json:
             arguments.json.write_text(json.dumps(results.medians(), indent=2) + "\n")
 
-    if set(arguments.rows) & set(IN_ONE_NAMESPACE):
+    if set(arguments.rows) & {*IN_ONE_NAMESPACE, "kubectl"}:
         in_new_folder(lambda folder: asyncio.run(in_one_namespace(arguments, folder, results)))
     if "first-message" in arguments.rows:
         in_new_folder(lambda folder: first_message.measure(arguments.binaries, folder, results, arguments.pod_rounds))

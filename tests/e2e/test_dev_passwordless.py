@@ -4,13 +4,12 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from azure.identity import WorkloadIdentityCredential
 from azure.servicebus import ServiceBusClient, TransportType
 from azure.servicebus.management import ServiceBusAdministrationClient
 
 from support import SHOP, manifests, passwordless
 from support.dev import DENIED, Dev, order, take, totals
-from support.passwordless import LANGUAGES, account
+from support.passwordless import LANGUAGES, account, credential_of
 from support.process import Daemon, eventually
 
 DEFAULT_PORT = 5672
@@ -50,16 +49,6 @@ def owner(dev):
     """The folder of the Secret of a service account that owns the example's namespace."""
     dev.write("owner.yaml", manifests.role("owner", "ServiceBusNamespace/bus", "Owner", principal=account("app")))
     return dev.secret("owner", key="token")
-
-
-def credential_of(secret):
-    return WorkloadIdentityCredential(
-        authority=(secret / "authorityHost").read_text(),
-        tenant_id=(secret / "tenantId").read_text(),
-        client_id=(secret / "clientId").read_text(),
-        token_file_path=str(secret / "token"),
-        connection_verify=str(secret / "ca.crt"),
-    )
 
 
 def client_of(secret, transport=TransportType.Amqp):

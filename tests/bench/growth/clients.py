@@ -55,6 +55,12 @@ def websockets(stage, size):
     in_python(stage, "Python over WebSockets", size, transport_type=transport, custom_endpoint_address=endpoint)
 
 
+def partitions(stage, size):
+    stage.create("q", "Queue", "<EnablePartitioning>true</EnablePartitioning>")
+    in_go(stage, "Send, receive and complete {} messages in 16 partitions", "round-trip", size)
+    stage.expect(QUEUE, active=0)
+
+
 def javascript(stage, size):
     stage.create("q", "Queue")
     program(stage, f"JavaScript: {ROUND_TRIP}", "node", ROOT / "tests/sdk/javascript/bench.cjs", size)
@@ -67,11 +73,19 @@ def go(stage, size):
     stage.expect(QUEUE, active=0)
 
 
-def java(stage, size):
+def in_java(stage, title, source, *arguments):
     stage.create("q", "Queue")
     jvm = ["java", f"--class-path={CACHE}/jars/*", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-    program(stage, f"Java: {ROUND_TRIP}", *jvm, ROOT / "tests/sdk/java/src/Bench.java", size)
+    program(stage, f"{title}: {ROUND_TRIP}", *jvm, ROOT / "tests/sdk/java/src" / source, *arguments)
     stage.expect(QUEUE, active=0)
+
+
+def java(stage, size):
+    in_java(stage, "Java", "Bench.java", size)
+
+
+def jms(stage, size):
+    in_java(stage, "Qpid JMS", "JmsBench.java", size, f"amqp://localhost:{stage.broker.port}")
 
 
 def settling(stage, size):
@@ -101,4 +115,15 @@ def links(stage, size):
     in_go(stage, "Send, peek and receive on each of {} queues, over one connection", "links", size)
 
 
-CASES = {python: 500, websockets: 300, javascript: 1000, go: 1000, java: 500, settling: 1000, sessions: 300, links: 200}
+CASES = {
+    python: 500,
+    websockets: 300,
+    javascript: 1000,
+    go: 1000,
+    java: 500,
+    jms: 500,
+    settling: 1000,
+    partitions: 1000,
+    sessions: 300,
+    links: 200,
+}

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from growth.stage import BATCH, BODY
 from support import metrics
+from support.process import eventually
 
 QUEUE = {"queue": "q"}
 
@@ -15,6 +16,10 @@ def sql_filter(number):
 
 def correlation_filter(number):
     return f'<Filter i:type="CorrelationFilter"><Label>kind{number}</Label></Filter>'
+
+
+def key_on(entity):
+    return {"scope": {"entity": entity}, "principal": {"key": "app"}}
 
 
 def page_through(stage, path, count):
@@ -53,6 +58,13 @@ def duplicates(stage, size):
         for batch in batches * 2:
             stage.request("POST", "/q/messages", batch, BATCH)
     stage.expect(QUEUE, active=10 * size)
+
+
+def expiry(stage, size):
+    stage.create("q", "Queue", "<DeadLetteringOnMessageExpiration>true</DeadLetteringOnMessageExpiration>")
+    with stage.timed("HTTP: send {} messages that expire into dead letters"):
+        stage.fill("q", size, lambda _: {"BrokerProperties": {"TimeToLive": 1}})
+        eventually(lambda: stage.expect(QUEUE, active=0, deadLetter=size))
 
 
 def queues(stage, size):
@@ -103,8 +115,10 @@ def operators_api(stage, size):
     with stage.timed("The operator's API: create {} queues, each with a key"):
         for name in names:
             stage.admin("POST", "changes", {"putEntity": model | {"id": name}})
-            key = {"scope": {"entity": name}, "principal": {"key": "app"}}
-            stage.admin("POST", "changes", {"putGrant": {"id": key, "roles": ["Sender"]}})
+            stage.admin("POST", "changes", {"putGrant": {"id": key_on(name), "roles": ["Sender"]}})
+    with stage.timed("The operator's API: rotate {} keys"):
+        for name in names:
+            stage.admin("POST", "changes", {"renewKey": {"id": key_on(name), "slot": "secondary", "value": "A" * 44}})
     with stage.timed("The operator's API: list {} queues and keys"):
         assert len(stage.admin("GET", "snapshot")["entities"]) == len(stage.admin("GET", "grants")) == size
     with stage.timed("The operator's API: delete {} queues if they are empty"):
@@ -112,4 +126,13 @@ def operators_api(stage, size):
             stage.admin("POST", "changes", {"deleteEntity": {"id": name, "onlyIfEmpty": True}})
 
 
-CASES = {http: 300, bodies: 25, duplicates: 300, queues: 1000, subscriptions: 200, rules: 1000, operators_api: 1000}
+CASES = {
+    http: 300,
+    bodies: 25,
+    expiry: 2000,
+    duplicates: 300,
+    queues: 1000,
+    subscriptions: 200,
+    rules: 1000,
+    operators_api: 1000,
+}

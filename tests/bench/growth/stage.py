@@ -75,11 +75,11 @@ class Stage(ExitStack):
         return self.folder / name
 
     @contextmanager
-    def timed(self, title, is_command=False):
-        """`title` has {} for the sizes. A step that is timed again gives the median."""
+    def timed(self, title, is_command=False, process=None):
+        """`title` has {} for the sizes. A step that is timed again gives the median. `process` is another broker."""
 
         def cpu():
-            return cpu_seconds(self.broker.pid) + (children_seconds() if is_command else 0)
+            return cpu_seconds(process or self.broker.pid) + (children_seconds() if is_command else 0)
 
         cpu_before, started = cpu(), time.perf_counter()
         yield

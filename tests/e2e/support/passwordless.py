@@ -5,6 +5,8 @@ import shutil
 import sysconfig
 from pathlib import Path
 
+from azure.identity import WorkloadIdentityCredential
+
 from support import ROOT, images, manifests
 from support.process import run
 
@@ -17,6 +19,16 @@ IDENTITY_PACKAGES = ["azure/identity", "msal", "msal_extensions", "jwt", "crypto
 
 def account(name):
     return {"serviceAccount": {"name": name}}
+
+
+def credential_of(secret):
+    return WorkloadIdentityCredential(
+        authority=(secret / "authorityHost").read_text(),
+        tenant_id=(secret / "tenantId").read_text(),
+        client_id=(secret / "clientId").read_text(),
+        token_file_path=str(secret / "token"),
+        connection_verify=str(secret / "ca.crt"),
+    )
 
 
 def objects(language):
