@@ -36,4 +36,4 @@ pub use namespace::{MAX_HOPS, Rehearsal};
 pub use sas::random_credential;
 pub use storage::Storage;
 pub use store::Database;
-pub use tls::{Certificates, Issued, PublicCertificate, TlsIdentity};
+pub use tls::{Certificates, Issued, PublicCertificate, TlsIdentity, provider as crypto_provider};

@@ -66,8 +66,7 @@ fn holds_no_secret(entry: &tracing::Metadata<'_>) -> bool {
 }
 
 fn block_on(service: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no CMake and is small")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let _already_installed = busway_broker::crypto_provider().install_default();
     tokio::runtime::Runtime::new()?.block_on(service)
 }
 

@@ -43,8 +43,7 @@ pub struct Server {
 fn trusting(authority: &Path) -> Result<Arc<ClientConfig>, Box<dyn Error>> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(authority)?)?;
-    #[allow(deprecated, reason = "ring is the one provider that Busway links")]
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = ClientConfig::builder_with_provider(busway_broker::crypto_provider().into());
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth().into())
 }
 

@@ -8,6 +8,8 @@ use busway_model::Credential;
 pub use issued::Issued;
 use jiff::{SignedDuration, Timestamp};
 pub use public::PublicCertificate;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 pub use served::Certificates;
 
 use crate::Error;
@@ -29,6 +31,7 @@ impl TlsIdentity {
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider that Busway links")]
-pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+pub fn provider() -> CryptoProvider {
+    // The library's own order starts with P-384, which makes a handshake many times as costly on both sides.
+    CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..rustls::crypto::ring::default_provider() }
 }

@@ -127,6 +127,16 @@ async fn connect(bus: &Bus, trusted: &TlsIdentity, name: &'static str) -> Option
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn busways_own_clients_agree_on_a_key_with_x25519() {
+    let identity = TlsIdentity::issue(&[HOST.to_owned()]).unwrap();
+    let bus = Bus::start().await.restart(|config| config.tls = Some(identity.clone())).await;
+    let socket = tokio::net::TcpStream::connect(bus.address()).await.unwrap();
+    let stream = tokio_rustls::TlsConnector::from(trusting(&identity)).connect(HOST.try_into().unwrap(), socket).await;
+    let group = stream.unwrap().get_ref().1.negotiated_key_exchange_group().unwrap();
+    assert_eq!(group.name(), rustls::NamedGroup::X25519);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn certificates_change_under_an_open_connection_and_only_named_hosts_get_the_users() {
     let names = [HOST, "localhost", "127.0.0.1"].map(str::to_owned);
     let [first, second, users] = [(); 3].map(|()| TlsIdentity::issue(&names).unwrap());

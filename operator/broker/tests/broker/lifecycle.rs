@@ -13,8 +13,7 @@ use crate::wire;
 pub fn trusting(identity: &TlsIdentity) -> Arc<rustls::ClientConfig> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(identity.ca_pem.as_bytes()).unwrap()).unwrap();
-    #[allow(deprecated, reason = "ring is the one provider that Busway links")]
-    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(busway_broker::crypto_provider()));
     Arc::new(builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth())
 }
 

@@ -72,8 +72,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_extra_port_is_taken_only_if_it_is_free() {
-        #[allow(deprecated, reason = "ring is the one provider in the build")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
+        let _already_installed = busway_broker::crypto_provider().install_default();
         let data = tempfile::tempdir().unwrap();
         let (folder, id) =
             (Folder::open(data.path()).unwrap(), ObjectRef::new(Kind::ServiceBusNamespace, "shop", "bus"));

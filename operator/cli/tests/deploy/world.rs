@@ -109,8 +109,7 @@ pub struct World {
 }
 
 fn new_folder() -> tempfile::TempDir {
-    #[allow(deprecated, reason = "ring is the one provider in the build")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let _already_installed = busway_broker::crypto_provider().install_default();
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("app")).unwrap();
     folder

@@ -73,8 +73,7 @@ impl Ran {
 
 impl Bus {
     pub fn start() -> Self {
-        #[allow(deprecated, reason = "ring is the one provider in the build")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
+        let _already_installed = busway_broker::crypto_provider().install_default();
         let (folder, runtime) = (tempfile::tempdir().unwrap(), Runtime::new().unwrap());
         let (tls, admin_token) = (TlsIdentity::issue(&["127.0.0.1".to_owned()]).unwrap(), Credential::new(ADMIN_TOKEN));
         fs::write(folder.path().join("ca.crt"), &tls.ca_pem).unwrap();

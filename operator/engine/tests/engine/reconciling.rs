@@ -27,8 +27,7 @@ struct Rig {
 
 impl Rig {
     async fn start() -> Self {
-        #[allow(deprecated, reason = "ring is the one provider in the build")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
+        let _already_installed = busway_broker::crypto_provider().install_default();
         let (folder, token) = (tempfile::tempdir().unwrap(), random_credential());
         let tls = TlsIdentity::issue(&["127.0.0.1".to_owned()]).unwrap();
         let endpoint = Endpoint { host: "localhost".to_owned(), ca_pem: tls.ca_pem.clone(), plaintext: false };

@@ -12,8 +12,7 @@ const ADMIN_TOKEN: &str = "admin-token";
 
 /// An API server whose keys have the ids that are sent. With `None` it refuses to say.
 async fn api_server() -> (watch::Sender<Option<&'static [&'static str]>>, Arc<ClusterIssuer>) {
-    #[allow(deprecated, reason = "ring is the one provider in the build")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let _already_installed = busway_broker::crypto_provider().install_default();
     let (ids, current) = watch::channel(None::<&[&str]>);
     let keys = async move || {
         let ids = current.borrow().ok_or(StatusCode::FORBIDDEN)?;
