@@ -31,7 +31,7 @@ def parse_arguments():
     add("--seconds", type=float, default=2, help="how long each of the broker's trials sends (default: 2)")
     add("--sizes", nargs="+", metavar="OBJECTS[xROUNDS]", help="for the operator (default: 1000x3 10000)")
     add("--no-peer", action="store_true", help="leave RabbitMQ out")
-    add("--bin", type=Path, metavar="DIR", help="a finished build's folder (default: build one with --release)")
+    add("--bin", type=Path, metavar="DIR", help="a finished build's folder (default: build one as for the image)")
     add("--busway", type=Path, metavar="FILE", help="another busway than the one in that folder")
     add("--data", type=Path, metavar="DIR", default="/var/tmp", help="on the disk to measure (default: /var/tmp)")
     add("--json", type=Path, metavar="FILE", help="for the results (default: bench.json in the build's folder)")
@@ -39,10 +39,13 @@ def parse_arguments():
 
 
 def build():
+    """As for the image."""
+    flags = re.search(r'ENV RUSTFLAGS="(.*)"', (ROOT / "Dockerfile").read_text())[1]
+    host = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
     cargo = ["cargo", "build", "--locked", "--release", "--workspace", "--bins", "--example", "throughput"]
-    subprocess.run(cargo, cwd=ROOT, check=True)
+    subprocess.run([*cargo, "--target", host], cwd=ROOT, env=os.environ | {"RUSTFLAGS": flags}, check=True)
     metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1", "--no-deps"], cwd=ROOT)
-    return Path(json.loads(metadata)["target_directory"], "release")
+    return Path(json.loads(metadata)["target_directory"], host, "release")
 
 
 def machine():
