@@ -1,9 +1,6 @@
 //! Certificate authorities: those that Busway trusts, and those that it hands to applications.
 
-use std::{
-    path::Path,
-    sync::{Arc, LazyLock},
-};
+use std::{path::Path, sync::LazyLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
@@ -52,11 +49,8 @@ pub fn tls_config(ca_file: Option<&Path>) -> Result<rustls::ClientConfig, Error>
             return Err(Error::unusable(CA_FILE, format!("{path:?} must hold PEM certificates, all of them valid")));
         }
     }
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider in the binary")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(provider));
-    let builder = builder.with_safe_default_protocol_versions().map_err(|error| Error::unusable("TLS", error))?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    #[allow(deprecated, reason = "it takes the provider that the program has installed")]
+    Ok(rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
 }
 
 #[cfg(test)]

@@ -38,7 +38,10 @@ impl Certificates {
     }
 
     pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor, Error> {
-        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(provider()))
+        let mut provider = provider();
+        // Whatever the order, rustls would ask for it of each client that lists it, which also takes a round trip more.
+        provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
+        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()
             .map_err(|error| Error::Tls(error.to_string()))?;
         Ok(TlsAcceptor::from(Arc::new(builder.with_no_client_auth().with_cert_resolver(self.clone()))))

@@ -127,13 +127,14 @@ async fn connect(bus: &Bus, trusted: &TlsIdentity, name: &'static str) -> Option
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn busways_own_clients_agree_on_a_key_with_x25519() {
+async fn a_client_that_also_lists_p384_gets_x25519_in_one_round_trip() {
     let identity = TlsIdentity::issue(&[HOST.to_owned()]).unwrap();
     let bus = Bus::start().await.restart(|config| config.tls = Some(identity.clone())).await;
     let socket = tokio::net::TcpStream::connect(bus.address()).await.unwrap();
     let stream = tokio_rustls::TlsConnector::from(trusting(&identity)).connect(HOST.try_into().unwrap(), socket).await;
-    let group = stream.unwrap().get_ref().1.negotiated_key_exchange_group().unwrap();
-    assert_eq!(group.name(), rustls::NamedGroup::X25519);
+    let (_, connection) = stream.unwrap().into_inner();
+    assert_eq!(connection.negotiated_key_exchange_group().unwrap().name(), rustls::NamedGroup::X25519);
+    assert_eq!(connection.handshake_kind(), Some(rustls::HandshakeKind::Full));
 }
 
 #[tokio::test(flavor = "multi_thread")]
