@@ -42,10 +42,19 @@ def build():
     """As for the image."""
     flags = re.search(r'ENV RUSTFLAGS="(.*)"', (ROOT / "Dockerfile").read_text())[1]
     host = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
-    cargo = ["cargo", "build", "--locked", "--release", "--workspace", "--bins", "--example", "throughput"]
-    subprocess.run([*cargo, "--target", host], cwd=ROOT, env=os.environ | {"RUSTFLAGS": flags}, check=True)
+    cargo = ["cargo", "build", "--locked", "--release", "--target", host]
+    # The binary is last and alone, or it would get the features that only tests need.
+    for selection in (["--workspace", "--bin=fake-arm", "--example=throughput"], ["--package=busway"]):
+        subprocess.run([*cargo, *selection], cwd=ROOT, env=os.environ | {"RUSTFLAGS": flags}, check=True)
     metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1", "--no-deps"], cwd=ROOT)
     return Path(json.loads(metadata)["target_directory"], host, "release")
+
+
+def evict(program):
+    """Has it read from the disk. How much of it is resident would otherwise depend on how it was written."""
+    with program.open("rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def machine():
@@ -58,6 +67,7 @@ def main():
     options = parse_arguments()
     options.bin = (options.bin or build()).resolve()
     options.busway = (options.busway or options.bin / "busway").resolve()
+    evict(options.busway)
     tempfile.tempdir = os.environ["TMPDIR"] = str(options.data.resolve())
     file, figures = options.json or options.bin / "bench.json", []
     for part in options.parts or PARTS:

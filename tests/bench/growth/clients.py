@@ -57,6 +57,7 @@ def websockets(stage, size):
 
 def partitions(stage, size):
     stage.create("q", "Queue", "<EnablePartitioning>true</EnablePartitioning>")
+    assert stage.admin("POST", "entity", QUEUE)["entity"]["settings"]["enablePartitioning"]
     in_go(stage, "Send, receive and complete {} messages in 16 partitions", "round-trip", size)
     stage.expect(QUEUE, active=0)
 
@@ -85,7 +86,7 @@ def java(stage, size):
 
 
 def jms(stage, size):
-    in_java(stage, "Qpid JMS", "JmsBench.java", size, f"amqp://localhost:{stage.broker.port}")
+    in_java(stage, "Qpid JMS, one by one", "JmsBench.java", size, f"amqp://localhost:{stage.broker.port}")
 
 
 def settling(stage, size):
@@ -123,7 +124,7 @@ CASES = {
     java: 500,
     jms: 500,
     settling: 1000,
-    partitions: 1000,
+    partitions: 1600,
     sessions: 300,
     links: 200,
 }

@@ -1,6 +1,7 @@
 """`busway dev`: its start, an edit, and signing in without a key."""
 
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
@@ -10,6 +11,9 @@ from support import manifests
 from support.broker import LOOPBACK
 from support.passwordless import account, credential_of
 from support.process import environment, free_port
+
+PATIENCE = 600
+EDITS = 5
 
 
 def read_until(dev, words):
@@ -22,12 +26,15 @@ def serving(stage, source, port, title=None):
     command = [stage.busway, "dev", source, "--data", stage.folder / "dev", f"--port={port}"]
     started = time.perf_counter()
     with subprocess.Popen(command, env=environment({}), stdout=subprocess.PIPE, text=True) as dev:
+        deadline = threading.Timer(PATIENCE, dev.kill)
+        deadline.start()
         try:
             read_until(dev, "Watching")
             if title:
                 stage.samples[title].append(Times((time.perf_counter() - started) * 1000, cpu_seconds(dev.pid) * 1000))
             yield dev
         finally:
+            deadline.cancel()
             dev.terminate()
 
 
@@ -36,10 +43,11 @@ def start_and_edit(stage, source):
     with serving(stage, source, port, "`dev`, until it serves"):
         pass
     with serving(stage, source, port, "`dev`, a later start") as dev:
-        edited = source.read_text().replace('"30s"', '"45s"', 1)
-        with stage.timed("`dev`, from saving an edit to its effect", process=dev.pid):
-            source.write_text(edited)
-            read_until(dev, "lockDuration")
+        text = source.read_text()
+        for number in range(EDITS):
+            with stage.timed("`dev`, from saving an edit to its effect", process=dev.pid):
+                source.write_text(text.replace('"30s"', f'"{40 + number}s"', 1))
+                read_until(dev, "lockDuration")
 
 
 def passwordless(stage, size):

@@ -62,7 +62,7 @@ def duplicates(stage, size):
 
 def expiry(stage, size):
     stage.create("q", "Queue", "<DeadLetteringOnMessageExpiration>true</DeadLetteringOnMessageExpiration>")
-    with stage.timed("HTTP: send {} messages that expire into dead letters"):
+    with stage.timed("HTTP: send {} messages, and wait 1 s for them to expire into dead letters"):
         stage.fill("q", size, lambda _: {"BrokerProperties": {"TimeToLive": 1}})
         eventually(lambda: stage.expect(QUEUE, active=0, deadLetter=size))
 
