@@ -28,7 +28,9 @@ class Disk:
 
     def lose_unsynced(self, random=None):
         """Call it once the processes have ended. Given `random`, half of the files keep some sectors, in any order."""
-        for log in sorted(self._log.glob("*.undo")):
+        logs = sorted(self._log.glob("*.undo"))
+        assert logs, "No write was noted. A static build ignores the preloaded library: use a dynamic one."
+        for log in logs:
             if records := list(_records(log.read_bytes())):
                 self.writes_undone += len(records)
                 _undo(log.with_suffix(".file"), records, random if random and random.random() < 0.5 else None)
